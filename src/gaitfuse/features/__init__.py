@@ -1,0 +1,1 @@
+"""What networks see: aligned silhouettes and skeleton maps."""

@@ -1,0 +1,159 @@
+"""Alignment that stray pixels and mask conventions cannot disturb. It works on runs of foreground along rows."""
+
+import numpy as np
+from numba import njit
+
+from gaitfuse.walk import HEIGHT, WIDTH
+
+_MOST_LABELS = 32  # a mask with no higher value holds labels, such as body parts, and not shades of grey
+_LEAST_AREA, _LEAST_HEIGHT = 40, 8
+_ROW, _START, _END, _PARENT = range(4)
+_AREA, _TOP, _BOTTOM, _LEFT, _RIGHT = range(5)
+
+
+def align(mask: np.ndarray) -> np.ndarray | None:
+    silhouette = np.empty((HEIGHT, WIDTH), np.uint8)
+    return silhouette if align_into(_as_bytes(mask), silhouette) else None
+
+
+def foreground(mask: np.ndarray) -> np.ndarray:
+    mask = _as_bytes(mask)
+    return mask > _threshold(mask)
+
+
+def _as_bytes(mask: np.ndarray) -> np.ndarray:
+    if mask.dtype != np.uint8:
+        mask = np.nan_to_num(mask)
+        top = mask.max()
+        mask = mask > (0 if mask.dtype.kind != "f" and top <= _MOST_LABELS else max(top / 2, 0))
+    return np.require(mask, np.uint8, ["C", "W"])
+
+
+@njit(cache=True, nogil=True)
+def _threshold(mask: np.ndarray) -> int:
+    top, pixels = np.uint8(0), mask.reshape(-1)
+    for pixel in range(len(pixels)):
+        top = max(top, pixels[pixel])
+    return 0 if top <= _MOST_LABELS else top // 2
+
+
+@njit(cache=True, nogil=True)
+def _root(runs: np.ndarray, run: int) -> int:
+    while runs[run, _PARENT] != run:
+        runs[run, _PARENT] = runs[runs[run, _PARENT], _PARENT]
+        run = runs[run, _PARENT]
+    return run
+
+
+@njit(cache=True, nogil=True)
+def _connected_runs(mask: np.ndarray) -> np.ndarray:
+    """(runs, 4): row, start, end, and the first run of the blob that it belongs to."""
+    height, width = mask.shape
+    threshold = _threshold(mask)
+    counts = np.zeros(height, np.int64)
+    for row in range(height):
+        line, after = mask[row], mask[row, 1:]
+        starts = int(line[0] > threshold)
+        for column in range(width - 1):
+            starts += (after[column] > threshold) & (line[column] <= threshold)
+        counts[row] = starts
+    runs = np.empty((counts.sum(), 4), np.int32)
+    count = above = 0
+    for row in range(height):
+        first, column = count, 0
+        for _ in range(counts[row]):
+            while mask[row, column] <= threshold:
+                column += 1
+            start = column
+            while column < width and mask[row, column] > threshold:
+                column += 1
+            runs[count, _ROW], runs[count, _START], runs[count, _END], runs[count, _PARENT] = row, start, column, count
+            while above < first and runs[above, _END] < start:
+                above += 1
+            for touching in range(above, first):
+                if runs[touching, _START] > column:
+                    break
+                one, other = _root(runs, touching), _root(runs, count)
+                runs[max(one, other), _PARENT] = min(one, other)
+            count += 1
+        above = first
+    for run in range(count):
+        runs[run, _PARENT] = _root(runs, run)
+    return runs
+
+
+@njit(cache=True, nogil=True)
+def _body_runs(runs: np.ndarray) -> np.ndarray:
+    """The largest blob, and the pieces near it that are large enough to be a head, a foot or a bag."""
+    blobs = np.zeros((len(runs), 5), np.int32)
+    for run in range(len(runs)):
+        row, start, end, blob = runs[run, _ROW], runs[run, _START], runs[run, _END], blobs[runs[run, _PARENT]]
+        if blob[_AREA] == 0:
+            blob[_TOP], blob[_LEFT] = row, start
+        blob[_AREA] += end - start
+        blob[_BOTTOM], blob[_LEFT], blob[_RIGHT] = row + 1, min(blob[_LEFT], start), max(blob[_RIGHT], end)
+    main = blobs[np.argmax(blobs[:, _AREA])]
+    height, count = main[_BOTTOM] - main[_TOP], 0
+    for run in range(len(runs)):
+        blob = blobs[runs[run, _PARENT]]
+        share = blob[_AREA] / main[_AREA]
+        beside = max(blob[_LEFT] - main[_RIGHT], main[_LEFT] - blob[_RIGHT]) / height
+        beyond = max(blob[_TOP] - main[_BOTTOM], main[_TOP] - blob[_BOTTOM]) / height
+        if beside <= 0.1 and ((share >= 0.01 and beyond <= 0.08) or (share >= 0.08 and beyond <= 0.5)):
+            for field in range(4):
+                runs[count, field] = runs[run, field]
+            count += 1
+    return runs[:count]
+
+
+@njit(inline="always")
+def _overlap(start: float, end: float, centre: float, window: float) -> float:
+    """The share of an output pixel's window that the span from `start` to `end` covers."""
+    return max(min(end, centre + window / 2) - max(start, centre - window / 2), 0.0) / window
+
+
+@njit(cache=True, nogil=True)
+def _median_column(runs: np.ndarray, width: int) -> tuple[float, int]:
+    """Where half of the area lies on each side, to a fraction of a pixel; and the area."""
+    steps = np.zeros(width + 1, np.int64)
+    area = 0
+    for run in range(len(runs)):
+        steps[runs[run, _START]] += 1
+        steps[runs[run, _END]] -= 1
+        area += runs[run, _END] - runs[run, _START]
+    column, depth, passed = 0, steps[0], 0
+    while passed + depth < area / 2:
+        passed, column = passed + depth, column + 1
+        depth += steps[column]
+    return column + (area / 2 - passed) / depth, area
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def align_into(mask: np.ndarray, silhouette: np.ndarray) -> bool:
+    """Fill `silhouette` from a uint8 mask, unless the mask shows nobody."""
+    runs = _connected_runs(mask)
+    if len(runs) == 0:
+        return False
+    runs = _body_runs(runs)
+    top = runs[0, _ROW]
+    height = runs[-1, _ROW] + 1 - top
+    centre, area = _median_column(runs, mask.shape[1])
+    if area < _LEAST_AREA or height < _LEAST_HEIGHT or area == mask.size:
+        return False
+    # In output pixels. Enlarging needs a window of one source pixel, which makes the averaging bilinear.
+    scale = HEIGHT / height
+    window = max(scale, 1.0)
+    coverage, across = np.zeros((HEIGHT, WIDTH), np.float32), np.empty(WIDTH, np.float32)
+    for run in range(len(runs)):
+        start, end = (runs[run, _START] - centre) * scale, (runs[run, _END] - centre) * scale
+        for column in range(WIDTH):
+            across[column] = _overlap(start, end, column + 0.5 - WIDTH / 2, window)
+        upper = (runs[run, _ROW] - top) * scale
+        for row in range(max(int(upper - window / 2), 0), min(int(upper + scale + window / 2) + 1, HEIGHT)):
+            down, line = np.float32(_overlap(upper, upper + scale, row + 0.5, window)), coverage[row]
+            for column in range(WIDTH):
+                line[column] += down * across[column]
+    for row in range(HEIGHT):
+        for column in range(WIDTH):
+            silhouette[row, column] = min(coverage[row, column] * np.float32(255) + np.float32(0.5), np.float32(255))
+    return True
