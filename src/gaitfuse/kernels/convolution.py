@@ -1,0 +1,75 @@
+"""A convolution's weights, packed for whichever kernel suits them."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from gaitfuse.kernels import direct, winograd
+from gaitfuse.kernels.matmul import panel_width, whole_blocks
+from gaitfuse.kernels.memory import allocate
+from gaitfuse.kernels.tensors import aligned, launch, workers
+from gaitfuse.kernels.vector import LANES
+
+_TRANSFORM = torch.from_numpy(winograd.KERNEL_TRANSFORM)
+_NO_SHORTCUT = np.empty((0,) * 5, np.float32)
+
+
+def with_span(weight: Tensor) -> Tensor:
+    """(output, input, span, kernel, kernel), from a 2D or 3D layer's weight."""
+    return weight if weight.ndim == 5 else weight.unsqueeze(2)
+
+
+def suits_winograd(weight: Tensor, stride: int) -> bool:
+    outputs, inputs = weight.shape[:2]
+    return stride == 1 and weight.shape[-1] == 3 and inputs % LANES == 0 and outputs % LANES == 0
+
+
+class PackedConv:
+    """rectify(x ∗ weight + bias + shortcut) on clips with channels last. A `slope` of None does not rectify."""
+
+    def __init__(self, weight: Tensor, stride: int = 1, bias: Tensor | None = None, slope: float | None = None) -> None:
+        weight = with_span(weight.detach())
+        self.outputs, inputs, self.span, self.kernel, _ = weight.shape
+        self.stride, self.slope = stride, 1.0 if slope is None else float(slope)
+        self.bias = np.zeros(self.outputs, np.float32) if bias is None else aligned(bias)
+        self.by_winograd = suits_winograd(weight, stride)
+        width = panel_width(self.outputs)
+        taps = functional.pad(weight.permute(2, 3, 4, 1, 0), (0, -self.outputs % width))
+        if self.by_winograd:
+            by_tap = taps.reshape(self.span, 9, inputs, -1, width).permute(3, 1, 0, 2, 4)
+            self.weights = aligned(_TRANSFORM @ by_tap.flatten(2)).reshape(
+                -1, winograd.POINTS, self.span * inputs, width
+            )
+        else:
+            self.weights = aligned(taps.flatten(0, 3).unflatten(1, (-1, width)).transpose(0, 1))
+
+    def __call__(self, x: np.ndarray, shortcut: np.ndarray | None = None) -> np.ndarray:
+        batch, time, height, width, _ = x.shape
+        out = allocate(batch, time, -(-height // self.stride), -(-width // self.stride), self.outputs)
+        if self.by_winograd:
+            self.fill(out, x, shortcut, (0, height))
+        else:
+            geometry = self.span, self.kernel, self.stride
+            launch(direct.convolve, x, self.weights, *self._finish(shortcut), out, *geometry, workers())
+        return out
+
+    def fill(
+        self, out: np.ndarray, x: np.ndarray, shortcut: np.ndarray | None, rows: tuple[int, int], channel: int = 0
+    ) -> None:
+        """Convolve a band of rows by Winograd's method into `out`, from `channel` on."""
+        launch(winograd.convolve, x, self.weights, *self._finish(shortcut), out, *rows, channel, workers())
+
+    def _finish(self, shortcut: np.ndarray | None) -> tuple[np.ndarray, np.ndarray, float]:
+        return self.bias, _NO_SHORTCUT if shortcut is None else shortcut, self.slope
+
+
+def winograd_weight_gradient(x: np.ndarray, gradient: np.ndarray, span: int, rows: tuple[int, int]) -> Tensor:
+    """(output, input, span, 3, 3), from a band of rows."""
+    inputs, outputs = x.shape[4], gradient.shape[4]
+    width = panel_width(outputs)
+    shares = allocate(workers(), outputs // width, winograd.POINTS, whole_blocks(span * inputs), width)
+    torch.from_numpy(shares).zero_()
+    launch(winograd.weight_gradient, x, gradient, *rows, span, shares)
+    taps = (_TRANSFORM.T @ torch.from_numpy(shares).flatten(3)).sum(0).unflatten(2, (-1, width))[:, :, : span * inputs]
+    return taps.reshape(-1, 3, 3, span, inputs, width).permute(0, 5, 4, 3, 1, 2).flatten(0, 1)

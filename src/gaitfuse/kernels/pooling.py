@@ -1,0 +1,21 @@
+"""Max pooling of 2 × 2 on (frame, height, width, channel), without the indices that torch would write."""
+
+import numpy as np
+from numba import njit, prange
+
+from gaitfuse.kernels.vector import LANES, load, maximum, store
+
+
+@njit(cache=True, nogil=True, parallel=True)
+def halve(x: np.ndarray, out: np.ndarray, workers: int) -> None:
+    (frames, height, width, channels), line = out.shape, x.shape[2] * x.shape[3]
+    for worker in prange(workers):
+        for row in range(
+            np.intp(worker) * frames * height // workers, (np.intp(worker) + 1) * frames * height // workers
+        ):
+            for column in range(width):
+                for channel in range(0, channels, LANES):
+                    at = 2 * (row * line + column * channels) + channel
+                    upper = maximum(load(x, at), load(x, at + channels))
+                    lower = maximum(load(x, at + line), load(x, at + line + channels))
+                    store(out, (row * width + column) * channels + channel, maximum(upper, lower))

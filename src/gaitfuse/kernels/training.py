@@ -1,0 +1,184 @@
+"""A network rewritten for training on the CPU. Its parameters and their names stay as they are."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from gaitfuse.kernels import norm
+from gaitfuse.kernels.convolution import PackedConv, suits_winograd, winograd_weight_gradient, with_span
+from gaitfuse.kernels.memory import allocate
+from gaitfuse.kernels.tensors import as_array, as_tensor, launch, workers
+from gaitfuse.kernels.vector import LANES
+from gaitfuse.models.blocks import Finish
+from gaitfuse.models.gaitmaff import WFFM
+
+Bands = Sequence[tuple[int, int]]
+_NOTHING = np.empty((0, 0), np.float32)
+
+
+def use_kernels(model: nn.Module) -> None:
+    """Change, in place, how the model's layers compute."""
+    for layer in model.modules():
+        if type(layer) is Finish and layer.norm is not None and layer.norm.num_features % LANES == 0:
+            layer.__class__ = _KernelFinish
+        elif type(layer) is WFFM and suits_winograd(layer.whole.conv.weight, 1):
+            layer.__class__ = _KernelWFFM
+        elif type(layer) is nn.Conv2d:
+            layer.__class__ = _KernelConv2d
+        elif type(layer) is nn.Conv3d:
+            layer.__class__ = _KernelConv3d
+
+
+class _Winograd(torch.autograd.Function):
+    """Each band of rows convolved with its own weight, plus a shortcut."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor, shortcut: Tensor | None, bands: Bands, *weights: Tensor) -> Tensor:
+        clips = as_array(x)
+        context.save_for_backward(as_tensor(clips, x.ndim), *weights)
+        context.bands = bands
+        return as_tensor(_by_bands(clips, None if shortcut is None else as_array(shortcut), bands, weights), x.ndim)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        (x, *weights), bands, wanted = context.saved_tensors, context.bands, context.needs_input_grad
+        clips, upstream, span = as_array(x), as_array(gradient), with_span(weights[0]).shape[2]
+        reversed_weights = [with_span(weight).flip(2, 3, 4).transpose(0, 1) for weight in weights]
+        to_x = as_tensor(_by_bands(upstream, None, bands, reversed_weights), x.ndim) if wanted[0] else None
+        to_weights = (winograd_weight_gradient(clips, upstream, span, band).reshape(weights[0].shape) for band in bands)
+        return to_x, gradient if wanted[1] else None, None, *to_weights
+
+
+def _by_bands(x: np.ndarray, shortcut: np.ndarray | None, bands: Bands, weights: Sequence[Tensor]) -> np.ndarray:
+    out = allocate(*x.shape[:4], len(weights[0]))
+    for band, weight in zip(bands, weights, strict=True):
+        PackedConv(weight).fill(out, x, shortcut, band)
+    return out
+
+
+class _Direct(torch.autograd.Function):
+    """Our kernel forwards, which leaves channels last; torch's backwards."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor | None, stride: int) -> Tensor:
+        clips = as_array(x)
+        context.save_for_backward(as_tensor(clips, x.ndim), weight)
+        context.stride = stride
+        return as_tensor(PackedConv(weight, stride, bias)(clips), x.ndim)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        (x, weight), stride, axes = context.saved_tensors, context.stride, gradient.ndim - 2
+        strides, padding = [1, stride, stride][-axes:], [size // 2 for size in weight.shape[2:]]
+        geometry = [len(weight)], strides, padding, [1] * axes, False, [0] * axes, 1
+        upstream = as_tensor(as_array(gradient), x.ndim)
+        return *torch.ops.aten.convolution_backward(upstream, x, weight, *geometry, context.needs_input_grad[:3]), None
+
+
+def _convolve(layer: nn.Conv2d | nn.Conv3d, x: Tensor) -> Tensor:
+    if layer.bias is None and suits_winograd(layer.weight, layer.stride[-1]):
+        return _Winograd.apply(x, None, [(0, x.shape[-2])], layer.weight)
+    return _Direct.apply(x, layer.weight, layer.bias, layer.stride[-1])
+
+
+class _KernelWFFM(WFFM):
+    """Equation 6's weights scale the kernels in place of the outputs, and the regions need no slicing or joining."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        regions = [region.get_parameter("conv.weight") for region in self.regions]
+        if self.concatenate:
+            return self.finish(torch.cat([self.whole(x), _Winograd.apply(x, None, self.bands, *regions)], 1))
+        global_weight, local_weight = (
+            weight.view(-1, 1, 1, 1, 1) for weight in (self.global_weight, self.local_weight)
+        )
+        whole = _Winograd.apply(x, None, [(0, x.shape[3])], self.whole.conv.weight * global_weight)
+        return self.finish(_Winograd.apply(x, whole, self.bands, *(region * local_weight for region in regions)))
+
+
+class _KernelConv2d(nn.Conv2d):
+    forward = _convolve
+
+
+class _KernelConv3d(nn.Conv3d):
+    forward = _convolve
+
+
+def _pixels(x: Tensor) -> np.ndarray:
+    return as_array(x).reshape(-1, x.shape[1])
+
+
+def _sums(x: np.ndarray, centre: np.ndarray, gradient: np.ndarray, y: np.ndarray, slope: float) -> np.ndarray:
+    shares = np.empty((workers(), 2, x.shape[1]))
+    launch(norm.sums, x, centre.astype(np.float32), gradient, y, slope, shares)
+    return shares.sum(0)
+
+
+class _Normalisation(torch.autograd.Function):
+    """Batch normalisation by a given mean and variance, a shortcut and a rectifier."""
+
+    @staticmethod
+    def forward(
+        context: Any,
+        x: Tensor,
+        weight: Tensor,
+        bias: Tensor,
+        shortcut: Tensor | None,
+        statistics: tuple[np.ndarray, np.ndarray, bool],
+        slope: float,
+    ) -> Tensor:
+        mean, inverse_deviation, _ = statistics
+        scale = weight.detach().numpy() * inverse_deviation
+        affine = np.array([scale, bias.detach().numpy() - mean * scale], np.float32)
+        clips = as_array(x)
+        out = allocate(*clips.shape)
+        added = _NOTHING if shortcut is None else _pixels(shortcut)
+        launch(
+            norm.forward, clips.reshape(-1, len(scale)), affine, added, slope, out.reshape(-1, len(scale)), workers()
+        )
+        y = as_tensor(out, x.ndim)
+        context.save_for_backward(x, y)
+        context.settings = statistics, scale, slope
+        return y
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor | None, None, None]:
+        (mean, inverse_deviation, from_batch), scale, slope = context.settings
+        x, y = (_pixels(tensor) for tensor in context.saved_tensors)
+        clips = as_array(gradient)
+        upstream = clips.reshape(x.shape)
+        to_bias, covariance = _sums(x, mean, upstream, y, slope)
+        # A batch's own mean and variance depend on every input, and pass a gradient back to each.
+        by_x = -scale * covariance * inverse_deviation**2 / len(x) * from_batch
+        terms = np.array([scale, by_x, -scale * to_bias / len(x) * from_batch - by_x * mean], np.float32)
+        to_x, to_shortcut = allocate(*x.shape), allocate(*x.shape) if context.needs_input_grad[3] else _NOTHING
+        launch(norm.backward, x, y, upstream, terms, slope, to_x, to_shortcut, workers())
+        return (
+            as_tensor(to_x.reshape(clips.shape), gradient.ndim),
+            torch.from_numpy(covariance * inverse_deviation).float(),
+            torch.from_numpy(to_bias).float(),
+            as_tensor(to_shortcut.reshape(clips.shape), gradient.ndim) if to_shortcut.size else None,
+            None,
+            None,
+        )
+
+
+class _KernelFinish(Finish):
+    def forward(self, x: Tensor, shortcut: Tensor | None = None) -> Tensor:
+        layer: Any = self.norm
+        mean, variance = layer.running_mean.numpy().copy(), layer.running_var.numpy().copy()
+        if layer.training:
+            pixels = _pixels(x)
+            # Sums about a rough mean lose no precision to a large one.
+            centre = pixels[:: len(pixels) // 61 + 1].mean(0)
+            offset, square = _sums(pixels, centre, _NOTHING, _NOTHING, 1.0) / len(pixels)
+            mean, variance = centre + offset, np.maximum(square - offset**2, 0)
+            unbiased = variance * len(pixels) / max(len(pixels) - 1, 1)
+            layer.running_mean.lerp_(torch.from_numpy(mean).float(), layer.momentum)
+            layer.running_var.lerp_(torch.from_numpy(unbiased).float(), layer.momentum)
+            layer.num_batches_tracked += 1
+        statistics = mean, 1 / np.sqrt(variance + layer.eps), layer.training
+        slope = 1.0 if self.slope is None else self.slope
+        return _Normalisation.apply(x, layer.weight, layer.bias, shortcut, statistics, slope)
