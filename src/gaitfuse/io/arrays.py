@@ -1,0 +1,76 @@
+"""Arrays from `.npy` files and pickles, without running any code that a file holds."""
+
+import codecs
+import pickle
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gaitfuse.errors import GaitfuseError, blaming
+
+ARRAY_SUFFIXES = (".npy", ".pkl")
+
+
+class _Dtype:
+    """Stands in for NumPy's own, whose `__setstate__` trusts the file."""
+
+    def __init__(self, code: str, *_: object) -> None:
+        self.dtype = np.dtype(code)
+        if self.dtype.kind not in "buif":
+            raise pickle.UnpicklingError(f"it holds {self.dtype} values, not numbers")
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.dtype = self.dtype.newbyteorder(state[1])
+
+
+class _Array:
+    """Stands in for `ndarray`, which would allocate whatever size a file declares."""
+
+    def __init__(self, *_: object) -> None:
+        self.values = np.empty(0)
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        *_, shape, kind, by_column, data = state
+        self.values = _from_buffer(data, kind, shape, "F" if by_column else "C").values
+
+
+def _from_buffer(data: bytes | str, kind: _Dtype, shape: tuple[int, ...], order: Any, axes: Any = None) -> _Array:
+    array = _Array()
+    values = np.frombuffer(data.encode("latin1") if isinstance(data, str) else data, kind.dtype)
+    array.values = values.reshape(shape, order=order) if axes is None else values.reshape(shape).transpose(axes)
+    return array
+
+
+_ALLOWED = {
+    "ndarray": _Array,
+    "_reconstruct": _Array,
+    "dtype": _Dtype,
+    "_frombuffer": _from_buffer,
+    "encode": lambda text, _: codecs.encode(text, "latin1"),  # how protocol 2 spells bytes
+}
+
+
+class _ArraysOnly(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        if name not in _ALLOWED or module.partition(".")[0] not in ("numpy", "_codecs"):
+            raise pickle.UnpicklingError(f"it asks for {module}.{name}, and only arrays are loaded")
+        return _ALLOWED[name]
+
+
+def read_array(path: Path) -> np.ndarray:
+    # A damaged pickle can raise nearly anything.
+    with blaming(path, "cannot be read as an array", Exception):
+        if path.suffix.lower() == ".npy":
+            array = np.asarray(np.lib.format.open_memmap(path, mode="r"))
+        else:
+            with path.open("rb") as file:
+                content = _ArraysOnly(file, encoding="latin1").load()
+            if isinstance(content, list) and content and all(isinstance(frame, _Array) for frame in content):
+                return np.stack([frame.values for frame in content])
+            if not isinstance(content, _Array):
+                raise GaitfuseError(f"{path}: holds a {type(content).__name__}, not an array")
+            array = content.values
+    if array.dtype.kind not in "buif":
+        raise GaitfuseError(f"{path}: holds {array.dtype} values, not numbers")
+    return array

@@ -1,0 +1,1 @@
+"""Distances between embeddings, and the protocols that turn them into scores."""

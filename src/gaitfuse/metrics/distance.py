@@ -1,0 +1,93 @@
+"""The distance between walks: the mean over parts of the Euclidean distance."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numba import float32, njit
+
+from gaitfuse.errors import GaitfuseError
+
+_GALLERY_BLOCK = 512
+_MOST_PROBES, _MOST_DISTANCES = 1024, 1 << 27  # in one block: at most 512 MB
+
+
+def checked_embeddings(embeddings: np.ndarray) -> np.ndarray:
+    embeddings = np.asarray(embeddings, np.float32)
+    if embeddings.ndim != 3:
+        raise GaitfuseError(f"embeddings must be (walks, parts, dim), not {embeddings.shape}")
+    # A sum is finite only if every term is, and needs no array as large as the embeddings.
+    broken = np.flatnonzero(~np.isfinite(np.einsum("wpd,wpd->w", embeddings, embeddings)))
+    if len(broken):
+        raise GaitfuseError(
+            f"{len(broken)} of {len(embeddings)} embeddings are not finite (the first is number {broken[0]}); "
+            "the model's weights have probably diverged"
+        )
+    return embeddings
+
+
+def distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """(N, parts, dim) and (M, parts, dim) to float32 (N, M)."""
+    a, b = checked_embeddings(a), checked_embeddings(b)
+    if a.shape[1:] != b.shape[1:]:
+        raise GaitfuseError(f"embeddings of {a.shape[1:]} and {b.shape[1:]} come from different models")
+    out = np.zeros((len(a), len(b)), np.float32)
+    if out.size:
+        for start in range(0, len(a), _MOST_PROBES):
+            _fill(out[start : start + _MOST_PROBES], a[start : start + _MOST_PROBES], b, np.arange(len(b)))
+    return out
+
+
+def distance_blocks(
+    queries: np.ndarray, probes: np.ndarray, embeddings: np.ndarray, gallery: np.ndarray
+) -> Iterator[tuple[slice, np.ndarray]]:
+    """From rows of `queries` to rows of `embeddings`, a slice of the probes at a time. Each overwrites the last."""
+    step = max(min(_MOST_PROBES, _MOST_DISTANCES // len(gallery), len(probes)), 1)
+    space = np.empty((step, len(gallery)), np.float32)
+    for start in range(0, len(probes), step):
+        chosen = probes[start : start + step]
+        _fill(space[: len(chosen)], queries[chosen], embeddings, gallery)
+        yield slice(start, start + step), space[: len(chosen)]
+
+
+def _fill(out: np.ndarray, probes: np.ndarray, embeddings: np.ndarray, gallery: np.ndarray) -> None:
+    # Measured from a typical walk, norms are about as large as distances, and little cancels in |a|² + |b|² − 2ab.
+    origin = embeddings[gallery[0]]
+    left = np.ascontiguousarray((probes - origin).transpose(1, 0, 2))  # (part, probe, dim)
+    left_norms = np.einsum("pwd,pwd->pw", left, left)
+    for start in range(0, len(gallery), _GALLERY_BLOCK):
+        right = embeddings[gallery[start : start + _GALLERY_BLOCK]]
+        right -= origin
+        right_norms = np.einsum("wpd,wpd->pw", right, right, order="C")
+        total = np.zeros((len(probes), len(right)), np.float32)
+        products = np.empty_like(total)
+        for part in range(len(left)):
+            np.matmul(left[part], right[:, part].T, out=products)
+            _add_part(total, products, left_norms[part], right_norms[part], left[part], right, part)
+        np.divide(total, len(left), out=out[:, start : start + _GALLERY_BLOCK])
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _add_part(
+    total: np.ndarray,
+    products: np.ndarray,
+    left_norms: np.ndarray,
+    right_norms: np.ndarray,
+    left: np.ndarray,
+    right: np.ndarray,
+    part: int,
+) -> None:
+    close = float32(1e-3)  # below this share of the norms, cancellation has taken the square's digits
+    for row in range(len(total)):
+        sums, dots, norm, doubtful = total[row], products[row], left_norms[row], 0
+        for column in range(len(sums)):
+            square = norm + right_norms[column] - float32(2) * dots[column]
+            lost = square < close * norm
+            dots[column] = float32(lost)
+            doubtful += lost
+            sums[column] += np.sqrt(float32(0) if lost else square)
+        for column in range(len(sums) if doubtful else 0):
+            if dots[column]:
+                square = float32(0)
+                for axis in range(left.shape[1]):
+                    square += (left[row, axis] - right[column, part, axis]) ** 2
+                sums[column] += np.sqrt(square)
