@@ -1,0 +1,113 @@
+"""Walks in, embeddings out."""
+
+from collections.abc import Iterable, Iterator, Sized
+from importlib.resources import files
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, Protocol
+
+import numpy as np
+
+from gaitfuse.errors import GaitfuseError
+from gaitfuse.files import PathLike
+from gaitfuse.models.card import ModelCard
+from gaitfuse.progress import tracked
+from gaitfuse.walk import HEIGHT, WIDTH, Walk
+
+if TYPE_CHECKING:
+    from gaitfuse.models.base import GaitModel
+
+Precision = Literal["float32", "bfloat16"]
+
+
+class Engine(Protocol):
+    card: ModelCard | None
+    shape: tuple[int, int]
+    """Of one embedding."""
+
+    @property
+    def fingerprint(self) -> str: ...
+
+    def embed(self, walks: Iterable[Walk]) -> Iterator[np.ndarray]: ...
+
+
+class MeanSilhouette:
+    """The gait energy image of Han and Bhanu: the classic baseline, which needs no training."""
+
+    card: ModelCard | None = None
+    shape, fingerprint = (1, HEIGHT * WIDTH), "gei"
+
+    def embed(self, walks: Iterable[Walk]) -> Iterator[np.ndarray]:
+        for walk in walks:
+            if walk.silhouettes is None:
+                raise GaitfuseError(f"{walk.name}: has no silhouettes, which gei needs")
+            yield walk.silhouettes.mean(0, np.float32).reshape(self.shape) / 255
+
+
+def model_path(name_or_path: PathLike) -> Path:
+    """`default`, a model file, or the run that holds one."""
+    if name_or_path == "default":
+        return Path(str(files("gaitfuse.models") / "default.safetensors"))
+    path = Path(name_or_path)
+    path = path / "model.safetensors" if path.is_dir() else path
+    if not path.is_file():
+        raise GaitfuseError(f"{path}: does not exist; a model is default, gei or a model file, such as `train` writes")
+    return path
+
+
+class Recognizer:
+    """Embeds walks with a copy of a model as it is now, by the fastest path that keeps float32 accuracy.
+
+    On a GPU, `precision="bfloat16"` trades about 1% of an embedding's accuracy for a compiled, faster network.
+    """
+
+    def __init__(self, model: "GaitModel | Engine", device: str = "auto", precision: Precision = "float32") -> None:
+        if hasattr(model, "frame_features"):
+            from gaitfuse.inference.engines import engine_for
+
+            model = engine_for(model, device, precision)  # type: ignore[arg-type]
+        elif not hasattr(model, "fingerprint"):
+            raise GaitfuseError(
+                "Recognizer takes a network from create_model(); Recognizer.load() takes a name or a file"
+            )
+        self._engine: Engine = model  # type: ignore[assignment]
+
+    @classmethod
+    def load(
+        cls, name_or_path: PathLike = "default", device: str = "auto", precision: Precision = "float32"
+    ) -> "Recognizer":
+        """`default`, `gei`, a model file, or an exported ONNX file, which needs no torch."""
+        if name_or_path == "gei":
+            return cls(MeanSilhouette())
+        path = model_path(name_or_path)
+        if path.suffix.lower() == ".onnx":
+            from gaitfuse.inference.onnx_engine import OnnxEngine
+
+            return cls(OnnxEngine(path, device))
+        from gaitfuse.models.file import load_model
+
+        return cls(load_model(path), device, precision)
+
+    @property
+    def card(self) -> ModelCard | None:
+        """None for `gei`."""
+        return self._engine.card
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal for recognizers whose embeddings can be compared."""
+        return self._engine.fingerprint
+
+    def lacking(self, modalities: Iterable[str]) -> list[str]:
+        """What a walk with these modalities would need as well."""
+        present = set(modalities)
+        return self.card.config.lacking(present) if self.card else sorted({"silhouettes"} - present)
+
+    def embed(self, walks: Iterable[Walk], count: int | None = None) -> np.ndarray:
+        """float32 (walks, parts, dim). Each is from the whole walk and no other. `count` is for an iterator."""
+        if count is None:
+            walks = [walks] if isinstance(walks, Walk) else walks if isinstance(walks, Sized) else list(walks)
+            count = len(walks)  # type: ignore[arg-type]
+        embeddings = np.empty((count, *self._engine.shape), np.float32)
+        for row, embedding in enumerate(tracked(self._engine.embed(walks), "embedding", count)):
+            embeddings[row] = embedding
+        return embeddings

@@ -1,0 +1,1 @@
+"""Simulated walkers: people with their own build and gait, filmed and segmented imperfectly."""

@@ -1,0 +1,123 @@
+"""Flesh, clothes and bags on a skeleton: ellipsoids, joined in pairs by their convex hulls."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from gaitfuse.simulate.skeleton import SIDES, Skeleton, point
+from gaitfuse.simulate.traits import Traits
+
+Blob = tuple[np.ndarray, np.ndarray]
+"""A centre and radii, each (frame, 3). A radius of zero hides it."""
+
+
+class Body(NamedTuple):
+    centres: np.ndarray
+    """(frame, blob, 3), as are the radii."""
+    radii: np.ndarray
+    links: np.ndarray
+    """(link, 2): pairs of blobs."""
+
+
+def _ball(centre: np.ndarray, radius: np.ndarray) -> Blob:
+    return centre, point(radius, radius, radius)
+
+
+def _ring(centre: np.ndarray, depth_and_width: np.ndarray, thickness: float) -> Blob:
+    return centre, point(depth_and_width[:, 0], depth_and_width[:, 1], thickness)
+
+
+def dress(skeleton: Skeleton, traits: Traits) -> Body:
+    chains = [*_head(skeleton, traits), *_trunk(skeleton, traits)]
+    for side in range(2):
+        chains += _limbs(skeleton, traits, side)
+    blobs, links = [], []
+    for chain in chains:
+        links += pairwise(range(len(blobs), len(blobs) + len(chain)))
+        blobs += chain
+    centres, radii = (np.stack(values, 1) for values in zip(*blobs, strict=True))
+    return Body(centres, radii, np.array(links))
+
+
+def _head(skeleton: Skeleton, traits: Traits) -> list[list[Blob]]:
+    head, neck, size = skeleton.head, skeleton.neck, traits.head
+    skull = head, size[:, None] * [0.057, 0.046, 0.056] + (traits.hair + traits.hood_up)[:, None]
+    chin = _ball(head + size[:, None] * point(0.024 - 0.04 * skeleton.nod, 0, -0.043), 0.028 * size)
+    behind = point(-1.0, 0, 0)
+    hair = np.where(traits.long_hair > 0, 0.036, 0)
+    hair_end = head + point(-0.035 - 0.25 * traits.long_hair, 0, -traits.long_hair), point(0.7 * hair, 1.5 * hair, hair)
+    bun = _ball(head + point(-0.058, 0, 0.025), traits.bun)
+    hood = neck + 0.055 * behind + point(0, 0, 0.015), traits.hood[:, None] * [1, 1.6, 1]
+    cowl = neck, (traits.hood_up > 0)[:, None] * [0.06, 0.085, 0.03]
+    collar = _ball(neck + point(0, 0, 0.02), 0.036 + traits.collar)
+    return [[chin, skull, hair_end], [cowl, skull], [bun, bun], [hood, hood], [collar, _ball(head, 0.031 * size)]]
+
+
+def _trunk(skeleton: Skeleton, traits: Traits) -> list[list[Blob]]:
+    padding = traits.padding[:, None]
+    chest, seat = traits.chest + padding, traits.seat + padding * 0.8
+    hanging = np.maximum((chest + seat) / 2 - traits.waist - padding, 0)  # loose cloth bridges the waist
+    waist = traits.waist + padding + traits.drape[:, None] * hanging
+    yoke = np.stack([0.72 * chest[:, 0], 0.85 * traits.shoulder_width + traits.padding], 1)
+    seat_centre = skeleton.pelvis + point(-0.008, 0, 0)
+    # A hem hangs around both thighs, and opens as they part.
+    share = (traits.hem.clip(0) / traits.thigh)[:, None, None]
+    thighs = skeleton.hips + share * (skeleton.knees - skeleton.hips)
+    opening = np.abs(thighs[:, 0, 0] - thighs[:, 1, 0]) / 2 + 0.04 * traits.leg_girth[:, 0] + traits.padding
+    hem = np.stack([np.maximum(seat[:, 0], opening), seat[:, 1]], 1) + traits.flare[:, None]
+    hem_centre = (thighs.mean(1) + seat_centre) / 2 * [1, 1, 0] + point(0, 0, seat_centre[:, 2] - traits.hem)
+    trunk = [
+        _ring(skeleton.neck + point(0, 0, -0.004), yoke, 0.032),
+        _ring(skeleton.chest, chest, 0.06),
+        _ring(skeleton.waist, waist, 0.05),
+        _ring(seat_centre, seat, 0.055),
+        _ring(hem_centre, hem, 0.008),
+    ]
+    pack = point(traits.backpack, 1.5 * traits.backpack.clip(0, 0.06), traits.backpack)
+    back = point(-chest[:, 0] - 0.55 * traits.backpack, 0, 0)
+    return [trunk, [(skeleton.chest + back + point(0, 0, 0.02), 0.85 * pack), (skeleton.waist + back, pack)]]
+
+
+def _limbs(skeleton: Skeleton, traits: Traits, side: int) -> list[list[Blob]]:
+    hip, knee, ankle, heel, toe, shoulder, elbow, wrist, hand = (joints[:, side] for joints in skeleton[5:14])
+    thigh_girth, knee_girth, calf_girth = traits.leg_girth.T
+    leg = [
+        _ball(hip, 0.052 * thigh_girth + 0.4 * traits.trousers),
+        _ball(0.55 * hip + 0.45 * knee, 0.046 * thigh_girth + 0.7 * traits.trousers),
+        _ball(knee, 0.033 * knee_girth + traits.trousers),
+        _ball(0.68 * knee + 0.32 * ankle + point(-0.005, 0, 0), 0.033 * calf_girth + traits.trousers),
+        _ball(0.08 * knee + 0.92 * ankle, 0.021 * calf_girth**0.5 + traits.cuffs),
+    ]
+    shoe = [_ball(toe, 0.8 * traits.shoes), _ball(heel, traits.shoes), _ball(ankle, traits.shoes)]
+    sleeve = 0.7 * traits.padding
+    arm = [
+        _ball(shoulder + point(0, 0, -0.008), 0.029 * traits.arm_girth + sleeve),
+        _ball(elbow, 0.024 * traits.arm_girth + sleeve),
+        _ball(wrist, 0.016 * traits.arm_girth + 0.6 * sleeve),
+        _ball(hand, 0.016 * ~traits.pockets[:, side]),
+    ]
+    bag = traits.handbag[:, side]
+    below = hand + point(0, 0.015 * SIDES[side], -bag)
+    return [
+        leg,
+        [*shoe, shoe[0]],
+        arm,
+        [(below + point(0, 0, shift * bag), bag[:, None] * [1.1, 0.4, 0.5]) for shift in (0.4, -0.6)],
+    ]
+
+
+def coco_joints(skeleton: Skeleton, traits: Traits) -> np.ndarray:
+    """(frame, 17, 3), where pose estimators put them."""
+    offsets = np.array(
+        [(0.058, 0, -0.018), (0.047, 0.019, 0), (0.047, -0.019, 0), (0, 0.044, -0.008), (0, -0.044, -0.008)]
+    )
+    forwards, left, up = offsets.T
+    cos, sin = np.cos(skeleton.nod)[:, None], np.sin(skeleton.nod)[:, None]
+    face = skeleton.head[:, None] + traits.head[:, None, None] * point(
+        forwards * cos + up * sin, left, up * cos - forwards * sin
+    )
+    hips = skeleton.hips + point(0, SIDES * (0.008 + 0.3 * traits.padding[:, None]), traits.hip_offset[:, None])
+    return np.concatenate(
+        [face, skeleton.shoulders, skeleton.elbows, skeleton.wrists, hips, skeleton.knees, skeleton.ankles], 1
+    )

@@ -1,0 +1,79 @@
+"""What a segmenter and a pose estimator make of a perfect picture."""
+
+from functools import cache
+
+import cv2
+import numpy as np
+from numba import njit
+from numpy.random import Generator
+
+from gaitfuse.features.robust_alignment import align_into
+from gaitfuse.features.skeleton import MIRRORED
+from gaitfuse.simulate.camera import BODY_PIXELS, SIZE
+from gaitfuse.simulate.traits import Traits
+from gaitfuse.walk import HEIGHT, WIDTH
+
+_FOCAL_PIXELS, _IMAGE_CENTRE = 1000, (960, 540)
+_JOINT_SIDES = np.array([0, *[1, -1] * 8])
+_DIFFICULTY = np.array([0.5] * 5 + [1, 1, 1.3, 1.3, 1.6, 1.6, 1.5, 1.5, 1.3, 1.3, 1.4, 1.4])
+_HIDES = np.array([0.3, 0.6, 0.6, 0.8, 0.8, 0.4, 0.4, 1, 1, 1, 1, 0.4, 0.4, 0.2, 0.2, 0.1, 0.1])  # when on the far side
+
+
+@cache
+def _noise() -> np.ndarray:
+    """Smooth and fine fields of unit deviation, from which every frame takes a window."""
+    white = np.random.default_rng(0).standard_normal((2, 1024, 1024), np.float32)
+    fields = np.stack([cv2.GaussianBlur(field, (0, 0), size) for field, size in zip(white, (4, 0.9), strict=True)])
+    return fields / fields.std((1, 2), keepdims=True)
+
+
+def segment(masks: np.ndarray, flaws: Traits, rng: Generator) -> np.ndarray:
+    """One walk's perfect masks, spoiled and aligned. `flaws` are that walk's."""
+    frames, ground = len(masks), (SIZE + BODY_PIXELS) // 2
+    if flaws.shadow:
+        centre, size = (
+            (SIZE // 2 + int(rng.normal(0, 30 * flaws.shadow)), ground - 2),
+            (int(BODY_PIXELS * flaws.shadow), 2),
+        )
+        masks |= cv2.ellipse(np.zeros((SIZE, SIZE), np.uint8), centre, size, 0, 0, 360, 255, -1)
+    if flaws.cut_off:  # by the image's edge or by something in front, more and more towards one end of the walk
+        hidden = flaws.cut_off * np.linspace(-1, 1, frames)[:: rng.choice((-1, 1))]
+        masks *= (np.arange(SIZE) < ground + 4 - BODY_PIXELS * hidden[:, None])[..., None]
+    soft = cv2.GaussianBlur(masks.reshape(-1, SIZE), (0, 0), float(flaws.blur)).reshape(masks.shape)
+    strengths = np.array([flaws.threshold, flaws.ripple, flaws.grain, flaws.holes], np.float32)
+    return _threshold(soft, _noise(), rng.integers(1024 - SIZE, size=(frames, 2)), strengths)
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _threshold(soft: np.ndarray, noise: np.ndarray, windows: np.ndarray, strengths: np.ndarray) -> np.ndarray:
+    level, ripple, grain, holes = strengths[0], strengths[1], strengths[2], strengths[3]
+    silhouettes, mask = np.zeros((len(soft), HEIGHT, WIDTH), np.uint8), np.empty((SIZE, SIZE), np.uint8)
+    for frame in range(len(soft)):
+        top, left = windows[frame, 0], windows[frame, 1]
+        for row in range(SIZE):
+            smooth, fine, line = noise[0, top + row, left:], noise[1, top + row, left:], soft[frame, row]
+            for column in range(SIZE):
+                bar = min(
+                    max(level + ripple * smooth[column] + grain * fine[column], np.float32(0.06)), np.float32(0.94)
+                )
+                missed = holes * (smooth[column] + np.float32(0.5) * fine[column]) > np.float32(1.5)
+                mask[row, column] = (line[column] > bar * np.float32(255)) & ~missed
+        if not align_into(mask, silhouettes[frame]):
+            align_into(soft[frame], silhouettes[frame])
+    return silhouettes
+
+
+def estimate_pose(joints: np.ndarray, towards_camera: np.ndarray, flaws: Traits, rng: Generator) -> np.ndarray:
+    """Projected joints (frame, 17, 2) as keypoints in pixels. `flaws` have a row for each frame."""
+    height = np.ptp(joints[..., 1], axis=1)[:, None, None]
+    hidden = (-towards_camera[:, 1:2] * _JOINT_SIDES).clip(0) * _HIDES
+    hidden[:, :3] += 0.5 * (-towards_camera[:, :1]).clip(0)  # a face turned away
+    error = flaws.jitter[:, None] * _DIFFICULTY * (1 + 1.5 * hidden)
+    joints = joints + height * (flaws.joint_bias + error[..., None] * rng.standard_t(4, joints.shape))
+    confidence = flaws.confidence[:, None] - flaws.doubt[:, None] * (
+        0.45 * hidden + 0.1 * rng.random(hidden.shape) * _DIFFICULTY
+    )
+    keypoints = np.dstack([joints * _FOCAL_PIXELS + _IMAGE_CENTRE, confidence.clip(0.05, 1)]).astype(np.float32)
+    swapped = rng.random(len(joints)) < flaws.leg_swaps * np.abs(towards_camera[:, 1])
+    keypoints[swapped, 13:] = keypoints[swapped][:, MIRRORED[13:]]
+    return keypoints
