@@ -10,18 +10,24 @@ if TYPE_CHECKING:
     from gaitfuse.errors import GaitfuseError as GaitfuseError
     from gaitfuse.features.alignment import align_silhouettes as align_silhouettes
     from gaitfuse.features.maps import skeleton_maps as skeleton_maps
+    from gaitfuse.gallery.gallery import Gallery as Gallery
+    from gaitfuse.gallery.gallery import Match as Match
     from gaitfuse.inference.recognizer import Recognizer as Recognizer
     from gaitfuse.metrics.distance import distances as distances
     from gaitfuse.metrics.scoring import score as score
     from gaitfuse.models.config import list_models as list_models
     from gaitfuse.models.registry import create_model as create_model
     from gaitfuse.training.loop import train as train
+    from gaitfuse.video.front_end import FrontEnd as FrontEnd
     from gaitfuse.walk import Walk as Walk
 
 # Names load on first use, so that importing the package does not wait for torch.
 _HOMES = {
     "Dataset": "data.store",
     "GaitfuseError": "errors",
+    "FrontEnd": "video.front_end",
+    "Gallery": "gallery.gallery",
+    "Match": "gallery.gallery",
     "Recognizer": "inference.recognizer",
     "Walk": "walk",
     "align_silhouettes": "features.alignment",

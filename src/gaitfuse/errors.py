@@ -48,3 +48,8 @@ def some(names: Iterable[object], most: int = 4) -> str:
     """The first few names, for a message."""
     listed = [str(name) for name in names]
     return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if len(listed) > most else "")
+
+
+def printable(text: str) -> str:
+    """With escapes for whatever a terminal would obey and not show."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

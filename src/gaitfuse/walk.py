@@ -31,6 +31,8 @@ class Walk:
     fps: float | None = None
     alignment: Alignment | None = None
     """The style of the silhouettes' alignment, where it is known."""
+    clothes: np.ndarray | None = field(default=None, repr=False)
+    """Colours from a video, which tell its people apart. They are never stored, and never used to recognise."""
 
     def __post_init__(self) -> None:
         if self.silhouettes is not None:
@@ -69,6 +71,16 @@ class Walk:
     @property
     def modalities(self) -> tuple[str, ...]:
         return tuple(name for name in ("silhouettes", "keypoints") if getattr(self, name) is not None)
+
+    @property
+    def span(self) -> tuple[int, int]:
+        """The first and the last frame's numbers."""
+        return (0, len(self) - 1) if self.frames is None else (int(self.frames[0]), int(self.frames[-1]))
+
+    @property
+    def kind(self) -> str:
+        """`silhouettes`, `keypoints` or `both`."""
+        return "both" if len(self.modalities) == 2 else self.modalities[0]
 
     @property
     def name(self) -> str:

@@ -32,6 +32,10 @@ _SECONDS_BETWEEN_COMMITS = 3.0
 _DATA_FILES = (INDEX, *(f"{name}.bin" for name in ARRAYS))
 
 
+class UnreadableSource(GaitfuseError):
+    """A fault of one source, which need not stop the job."""
+
+
 class Labelled(NamedTuple):
     walk: Walk
     split: Split = ""
@@ -61,21 +65,41 @@ class Writer:
         self._pending: dict[str, list[bytes]] = {name: [] for name in _DATA_FILES}
         self._committed = time.monotonic()
 
-    def append(self, walks: Sequence[Labelled], dropped: str | None = None) -> None:
-        records = []
-        for walk, split, role, notes in walks:
-            starts = {}
-            for name, (kind, _) in ARRAYS.items():
-                if (array := getattr(walk, name)) is not None:
-                    self._pending[f"{name}.bin"].append(np.asarray(array, kind).tobytes())
-                    starts[name] = self._frames[name]
-                    self._frames[name] += len(walk)
-            labels = (_storable(text) for text in (walk.person, walk.condition, walk.view, walk.source))
-            records.append(Record._make([*labels, split, role, walk.fps, len(walk), starts, [*map(_storable, notes)]]))
-        self._pending[INDEX].append(LINE.dump_json(Line(records, dropped and _storable(dropped))) + b"\n")
+    @property
+    def is_empty(self) -> bool:
+        return not any(self._frames.values())
+
+    def append(self, walks: Iterable[Labelled]) -> Line:
+        """One source's walks. If reading them fails, the reason is recorded beside those that came before."""
+        line = Line([])
+        try:
+            for labelled in walks:
+                line.walks.append(self._write(*labelled))
+        except UnreadableSource as error:
+            line = line._replace(dropped=_storable(str(error)))
+        self._pending[INDEX].append(LINE.dump_json(line) + b"\n")
         self.done += 1
-        if time.monotonic() - self._committed > _SECONDS_BETWEEN_COMMITS or len(self._pending[INDEX]) >= 256:
+        return line
+
+    def _write(self, walk: Walk, split: Split, role: Role, notes: Sequence[str]) -> Record:
+        if (
+            time.monotonic() - self._committed > _SECONDS_BETWEEN_COMMITS
+            or len(self._pending["silhouettes.bin"]) >= 256
+        ):
             self.commit()
+        starts = {}
+        for name, (kind, _) in ARRAYS.items():
+            if (array := getattr(walk, name)) is not None:
+                self._pending[f"{name}.bin"].append(np.asarray(array, kind).tobytes())
+                starts[name] = self._frames[name]
+                self._frames[name] += len(walk)
+        labels = (_storable(text) for text in (walk.person, walk.condition, walk.view, walk.source))
+        return Record._make([*labels, split, role, walk.fps, len(walk), starts, [*map(_storable, notes)]])
+
+    def discard(self) -> None:
+        """Leave the folder as if the job had never started."""
+        for name in (*_DATA_FILES, HEADER):
+            (self._folder / name).unlink(missing_ok=True)
 
     def commit(self) -> None:
         for name in reversed(_DATA_FILES):

@@ -1,14 +1,13 @@
 """Skeleton maps: a picture of a pose's joints and one of its limbs, drawn when needed and never stored."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from gaitfuse.errors import GaitfuseError, look_up
 from gaitfuse.features import opengait_maps, paper_maps
-from gaitfuse.features.skeleton import SIGMA, cleaned
+from gaitfuse.features.skeleton import cleaned
 from gaitfuse.walk import JOINTS
 
 
@@ -21,13 +20,8 @@ class MapStyle(NamedTuple):
     """Placed keypoints to float32 (frames, 2, 64, 44)."""
 
 
-def _as_paper(sigma: float) -> MapStyle:
-    return MapStyle(lambda keypoints: paper_maps.place(cleaned(keypoints)), partial(paper_maps.draw, sigma=sigma))
-
-
 MAP_STYLES = {
-    "paper": _as_paper(SIGMA),
-    "sharp": _as_paper(SIGMA / 2),
+    "paper": MapStyle(lambda keypoints: paper_maps.place(cleaned(keypoints)), paper_maps.draw),
     "opengait": MapStyle(opengait_maps.place, opengait_maps.draw),
 }
 
@@ -35,7 +29,7 @@ MAP_STYLES = {
 def skeleton_maps(keypoints: np.ndarray, style: str = "paper") -> np.ndarray:
     """COCO-17 keypoints (frames, 17, 3) as float32 (frames, 2, 64, 44).
 
-    `"paper"` is GaitMAFF's equations 1 and 2: joints first, contributions summed. `"sharp"` halves its σ.
+    `"paper"` is GaitMAFF's equations 1 and 2: joints first, contributions summed.
     `"opengait"` is what OpenGait's checkpoints expect: limbs first, the maximum of the contributions, from 0 to 1.
     """
     place, draw = look_up(MAP_STYLES, style, "map style")

@@ -3,14 +3,14 @@
 import numpy as np
 from numba import float32, njit
 
-from gaitfuse.features.skeleton import BODY_HEIGHT, CANVAS, LIMBS
+from gaitfuse.features.skeleton import BODY_HEIGHT, CANVAS, LIMBS, SIGMA
 from gaitfuse.walk import HEIGHT, JOINTS, WIDTH
 
 # Where each output column and row samples the canvas: its middle, halved.
 _U = 2 * np.arange(WIDTH, dtype=np.float32) + 20.5
 _V = 2 * np.arange(HEIGHT, dtype=np.float32) + 0.5
 _FLAT_U, _FLAT_V = np.tile(_U, HEIGHT), np.repeat(_V, WIDTH)
-_REACH = 4.5  # in σ; beyond this, a contribution is under 0.00005
+_REACH = 4.5 * SIGMA  # beyond this, a contribution is under 0.00005
 _FAR = 1e4  # keeps a wild coordinate from overflowing
 
 
@@ -42,9 +42,9 @@ def place(keypoints: np.ndarray) -> np.ndarray:
 
 
 @njit(inline="always")
-def _bell(squared_distance: float32, sigma: float) -> float32:
+def _bell(squared_distance: float32) -> float32:
     """exp(−d² / 2σ²) as a polynomial, which vectorises where a call to `exp` would not."""
-    x = min(squared_distance * float32(1 / (32 * sigma * sigma)), float32(0.75))
+    x = min(squared_distance * float32(1 / (32 * SIGMA**2)), float32(0.75))
     root = float32(1) - x * (float32(1) - x * (float32(1 / 2) - x * (float32(1 / 6) - x * float32(1 / 24))))
     root *= root
     root *= root
@@ -53,23 +53,23 @@ def _bell(squared_distance: float32, sigma: float) -> float32:
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _add_segment(canvas: np.ndarray, start: np.ndarray, end: np.ndarray, sigma: float) -> None:
+def _add_segment(canvas: np.ndarray, start: np.ndarray, end: np.ndarray) -> None:
     """Add one limb to a flat (64 · 44) canvas."""
     weight, x, y = min(start[2], end[2]), start[0], start[1]
     along_x, along_y = end[0] - x, end[1] - y
     inverse_length = float32(1) / max(along_x * along_x + along_y * along_y, float32(1e-12))
-    first = max(int((min(y, end[1]) - _REACH * sigma) / 2), 0) * WIDTH
-    last = max(int((max(y, end[1]) + _REACH * sigma) / 2) + 1, 0) * WIDTH
+    first = max(int((min(y, end[1]) - _REACH) / 2), 0) * WIDTH
+    last = max(int((max(y, end[1]) + _REACH) / 2) + 1, 0) * WIDTH
     band, us, vs = canvas[first:last], _FLAT_U[first:last], _FLAT_V[first:last]
     for pixel in range(len(band)):
         u, v = us[pixel] - x, vs[pixel] - y
         share = min(max((u * along_x + v * along_y) * inverse_length, float32(0)), float32(1))
         u, v = u - share * along_x, v - share * along_y
-        band[pixel] += weight * _bell(u * u + v * v, sigma)
+        band[pixel] += weight * _bell(u * u + v * v)
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def draw(placed: np.ndarray, sigma: float) -> np.ndarray:
+def draw(placed: np.ndarray) -> np.ndarray:
     maps = np.zeros((len(placed), 2, HEIGHT, WIDTH), np.float32)
     across = np.empty(WIDTH, np.float32)
     for frame in range(len(placed)):
@@ -78,14 +78,14 @@ def draw(placed: np.ndarray, sigma: float) -> np.ndarray:
             x, y, confidence = pose[joint, 0], pose[joint, 1], pose[joint, 2]
             if confidence > 0:  # a joint's bell is the product of one across and one down
                 for column in range(WIDTH):
-                    across[column] = confidence * _bell((_U[column] - x) * (_U[column] - x), sigma)
-                for row in range(max(int((y - _REACH * sigma) / 2), 0), min(int((y + _REACH * sigma) / 2) + 1, HEIGHT)):
-                    down, line = _bell((_V[row] - y) * (_V[row] - y), sigma), maps[frame, 0, row]
+                    across[column] = confidence * _bell((_U[column] - x) * (_U[column] - x))
+                for row in range(max(int((y - _REACH) / 2), 0), min(int((y + _REACH) / 2) + 1, HEIGHT)):
+                    down, line = _bell((_V[row] - y) * (_V[row] - y)), maps[frame, 0, row]
                     for column in range(WIDTH):
                         line[column] += down * across[column]
         canvas = maps[frame, 1].reshape(-1)
         for limb in range(len(LIMBS)):
             start, end = pose[LIMBS[limb, 0]], pose[LIMBS[limb, 1]]
             if start[2] > 0 and end[2] > 0:
-                _add_segment(canvas, start, end, sigma)
+                _add_segment(canvas, start, end)
     return maps

@@ -8,6 +8,7 @@ FACE = slice(0, 5)
 SHOULDERS, ELBOWS, WRISTS = slice(5, 7), slice(7, 9), slice(9, 11)
 HIPS, KNEES, ANKLES = slice(11, 13), slice(13, 15), slice(15, 17)
 MIRRORED = np.array([0, 2, 1, 4, 3, 6, 5, 8, 7, 10, 9, 12, 11, 14, 13, 16, 15])
+FROM_MEDIAPIPE = (0, 2, 5, 7, 8, 11, 12, 13, 14, 15, 16, 23, 24, 25, 26, 27, 28)
 LIMBS = np.array([
     (0, 1), (0, 2), (1, 3), (2, 4), (0, 5), (0, 6),
     (5, 7), (7, 9), (6, 8), (8, 10),

@@ -20,6 +20,8 @@ class Window(NamedTuple):
     own: slice
     """The frames that count. The rest are there for temporal kernels to see."""
     length: int
+    share: float
+    """Its own frames, as a share of the walk so far."""
 
 
 class Clip:
@@ -68,4 +70,5 @@ class Clip:
                 None if self._placed is None else maps,
                 own,
                 stop - start,
+                (last - first) / last,
             )

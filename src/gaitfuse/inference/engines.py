@@ -2,8 +2,8 @@
 
 import copy
 from collections.abc import Iterable, Iterator
-from functools import reduce
-from itertools import groupby
+from itertools import groupby, islice
+from typing import Any
 
 import numpy as np
 import torch
@@ -50,12 +50,11 @@ class KernelEngine(_ModuleEngine):
         # Without temporal kernels short windows cost nothing, and their activations stay in cache.
         frames = LONG_WINDOW if config.reach else workers() * (6 if config.stem_stride == 1 else 32)
         with torch.inference_mode(), recycling():
-            windows = Clip(walk, self._card).windows(frames)
-            return self._model.refine(reduce(torch.maximum, map(self._pool, windows)))
-
-    def _pool(self, window: Window) -> Tensor:
-        silhouettes, maps = (None if clip is None else torch.from_numpy(clip) for clip in window[:2])
-        return self._model.pool(silhouettes, maps, window.own)
+            pooled: Any = None
+            for window in Clip(walk, self._card).windows(frames):
+                silhouettes, maps = (None if clip is None else torch.from_numpy(clip) for clip in window[:2])
+                pooled = self._model.merge(pooled, self._model.pool(silhouettes, maps, window.own), window.share)
+            return self._model.refine(pooled)
 
     def embed(self, walks: Iterable[Walk]) -> Iterator[np.ndarray]:
         with recycling():
@@ -85,13 +84,22 @@ class TapeEngine(_ModuleEngine):
         return (torch.where(self._filled > 0, inputs[0], 0),)
 
     def embed(self, walks: Iterable[Walk]) -> Iterator[np.ndarray]:
+        pooled = self._pooled(walks)
+        while batch := list(islice(pooled, 64)):
+            with exact_float32():
+                embeddings = self._model.embed(self._model.refine(torch.cat(batch)))
+            yield from embeddings.cpu().numpy()
+
+    def feature_map(self, walk: Walk) -> Tensor:
+        return self._model.refine(next(self._pooled([walk])))
+
+    def _pooled(self, walks: Iterable[Walk]) -> Iterator[Tensor]:
         pieces = (piece for tape in self._tapes(walks) for piece in self._run(tape))
-        pooled: list[Tensor] = []
         for _, own in groupby(pieces, lambda piece: piece[0]):
-            pooled.append(reduce(torch.maximum, (piece[1] for piece in own)))
-            if len(pooled) == 64:
-                yield from self._finish(pooled)
-        yield from self._finish(pooled)
+            pooled: Any = None
+            for _, piece, share in own:
+                pooled = self._model.merge(pooled, piece, share)
+            yield pooled
 
     def _tapes(self, walks: Iterable[Walk]) -> Iterator[list[tuple[int, Window]]]:
         def windows(walk: Walk) -> Iterable[Window]:
@@ -112,7 +120,7 @@ class TapeEngine(_ModuleEngine):
             yield tape
 
     @torch.no_grad()
-    def _run(self, tape: list[tuple[int, Window]]) -> list[tuple[int, Tensor]]:
+    def _run(self, tape: list[tuple[int, Window]]) -> list[tuple[int, Tensor, float]]:
         config, pinned = self._model.config, self._device.type == "cuda"
         stacked = torch.zeros(1, config.channels, self._frames, HEIGHT, WIDTH, pin_memory=pinned)
         filled, starts, at = torch.zeros_like(self._filled, device="cpu"), [], 0
@@ -129,19 +137,10 @@ class TapeEngine(_ModuleEngine):
         pieces = []
         for (number, window), start in zip(tape, starts, strict=True):
             trunks = [
-                trunk[:, :, start + window.own.start : start + window.own.stop].amax(2).float() for trunk in features
+                self._model.over_time(trunk[:, :, start + window.own.start : start + window.own.stop].float())
+                for trunk in features
             ]
             if not config.needs_every_input and len(trunks) == 2:
                 trunks = [trunk * (given is not None) for trunk, given in zip(trunks, window[:2], strict=True)]
-            pieces.append((number, torch.cat(trunks, 1)))
+            pieces.append((number, torch.cat(trunks, 1), window.share))
         return pieces
-
-    @torch.no_grad()
-    def _finish(self, pooled: list[Tensor]) -> np.ndarray:
-        """Embed the pooled walks, and empty the list."""
-        if not pooled:
-            return np.empty(0)
-        with exact_float32():
-            embeddings = self._model.embed(self._model.refine(torch.cat(pooled)))
-        pooled.clear()
-        return embeddings.cpu().numpy()

@@ -26,19 +26,24 @@ class _Streaming(nn.Module):
         super().__init__()
         self.model = model
 
-    def forward(self, clips: tuple[Tensor, ...], context: Tensor, carried: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, clips: tuple[Tensor, ...], context: Tensor, carried: Tensor, share: Tensor
+    ) -> tuple[Tensor, Tensor]:
         config = self.model.config
         given = dict(zip(config.modalities, clips, strict=True))
         time = torch.arange(clips[0].shape[2]).view(-1, 1, 1)
         own = (time >= context[0]) & (time < clips[0].shape[2] - context[1])
         features = self.model.frame_features(given.get("silhouettes"), given.get("keypoints"))
-        trunks = [(trunk.where(own, -torch.inf) if config.reach else trunk).amax(2) for trunk in features]
+        if config.temporal_pooling == "max":
+            trunks = [(trunk.where(own, -torch.inf) if config.reach else trunk).amax(2) for trunk in features]
+        else:
+            trunks = [(trunk * own).sum(2) / own.sum() for trunk in features]
         if not config.needs_every_input:  # a blank input stands for an absent one
             trunks = [
                 trunk * (clip.amax((1, 2, 3, 4)) > 0).view(-1, 1, 1, 1)
                 for trunk, clip in zip(trunks, clips, strict=True)
             ]
-        pooled = torch.maximum(torch.cat(trunks, 1), carried)
+        pooled = self.model.merge(carried, torch.cat(trunks, 1), share)
         return self.model.embed(self.model.refine(pooled)), pooled
 
 
@@ -54,7 +59,8 @@ def export_onnx(model: GaitModel, path: Path) -> None:
     )
     with torch.no_grad():
         pooled_shape = model.pool(*config.unstack(torch.zeros(1, config.channels, 1, HEIGHT, WIDTH))).shape
-    defaults = {"context": np.zeros(2, np.int64), "carried": np.full(pooled_shape, -np.inf, np.float32)}
+    nothing = np.full(pooled_shape, -np.inf if config.temporal_pooling == "max" else 0, np.float32)
+    defaults = {"context": np.zeros(2, np.int64), "carried": nothing, "share": np.ones(1, np.float32)}
     free = {0: torch.export.Dim.DYNAMIC, 2: torch.export.Dim.DYNAMIC}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it mentions libraries that no model here uses
     with warnings.catch_warnings(action="ignore"):
@@ -63,7 +69,7 @@ def export_onnx(model: GaitModel, path: Path) -> None:
             (clips, *map(torch.from_numpy, defaults.values())),
             input_names=[*(INPUT_NAMES[name] for name in config.modalities), *defaults],
             output_names=["embedding", "pooled"],
-            dynamic_shapes=((free,) * len(clips), None, None),
+            dynamic_shapes=((free,) * len(clips), None, None, None),
             verbose=False,
         )
     assert program is not None

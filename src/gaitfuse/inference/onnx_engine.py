@@ -46,5 +46,6 @@ class OnnxEngine:
                             np.zeros((1, channels, window.length, HEIGHT, WIDTH), np.float32) if clip is None else clip
                         )
                 feed["context"] = np.array([window.own.start, window.length - window.own.stop], np.int64)
+                feed["share"] = np.array([window.share], np.float32)
                 embedding, feed["carried"] = self._session.run(["embedding", "pooled"], feed)
             yield embedding[0]

@@ -97,10 +97,24 @@ class Recognizer:
         """Equal for recognizers whose embeddings can be compared."""
         return self._engine.fingerprint
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Of one embedding: parts and dim."""
+        return self._engine.shape
+
+    def feature_map(self, walk: Walk) -> np.ndarray | None:
+        """The network's last one, (channel, height, width). `gei` and exported models have none to show."""
+        compute = getattr(self._engine, "feature_map", None)
+        return compute and compute(walk)[0].cpu().numpy()
+
     def lacking(self, modalities: Iterable[str]) -> list[str]:
         """What a walk with these modalities would need as well."""
         present = set(modalities)
         return self.card.config.lacking(present) if self.card else sorted({"silhouettes"} - present)
+
+    def stream(self, walks: Iterable[Walk]) -> Iterator[np.ndarray]:
+        """Each walk's embedding as it is ready."""
+        return self._engine.embed(walks)
 
     def embed(self, walks: Iterable[Walk], count: int | None = None) -> np.ndarray:
         """float32 (walks, parts, dim). Each is from the whole walk and no other. `count` is for an iterator."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gaitfuse.errors import GaitfuseError, look_up
-from gaitfuse.features.skeleton import ANKLES, FACE, HIPS, KNEES, SHOULDERS
+from gaitfuse.features.skeleton import ANKLES, FACE, FROM_MEDIAPIPE, HIPS, KNEES, SHOULDERS
 
 
 class JointOrder(NamedTuple):
@@ -23,7 +23,7 @@ JOINT_ORDERS = {
     "body25b": JointOrder((25, 135), range(17)),
     "halpe": JointOrder((26, 68, 136), range(17)),
     "wholebody": JointOrder((23, 133), range(17)),
-    "mediapipe": JointOrder((33,), (0, 2, 5, 7, 8, 11, 12, 13, 14, 15, 16, 23, 24, 25, 26, 27, 28)),
+    "mediapipe": JointOrder((33,), FROM_MEDIAPIPE),
 }
 
 

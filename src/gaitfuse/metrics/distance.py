@@ -7,6 +7,7 @@ from numba import float32, njit
 
 from gaitfuse.errors import GaitfuseError
 
+_FEW = 4  # probes, for which reading the gallery once each costs less than preparing matrix products
 _GALLERY_BLOCK = 512
 _MOST_PROBES, _MOST_DISTANCES = 1024, 1 << 27  # in one block: at most 512 MB
 
@@ -31,10 +32,27 @@ def distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     if a.shape[1:] != b.shape[1:]:
         raise GaitfuseError(f"embeddings of {a.shape[1:]} and {b.shape[1:]} come from different models")
     out = np.zeros((len(a), len(b)), np.float32)
-    if out.size:
+    if len(a) <= _FEW:
+        for row, probe in zip(out, a, strict=True):
+            row[:] = distances_from(probe, b)
+    elif out.size:
         for start in range(0, len(a), _MOST_PROBES):
             _fill(out[start : start + _MOST_PROBES], a[start : start + _MOST_PROBES], b, np.arange(len(b)))
     return out
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def distances_from(probe: np.ndarray, gallery: np.ndarray) -> np.ndarray:
+    """(parts, dim) and (M, parts, dim), unchecked, to (M,)."""
+    out = np.zeros(len(gallery), np.float32)
+    for walk in range(len(gallery)):
+        for part in range(len(probe)):
+            square = float32(0)
+            for axis in range(probe.shape[1]):
+                difference = probe[part, axis] - gallery[walk, part, axis]
+                square += difference * difference
+            out[walk] += np.sqrt(square)
+    return out / float32(len(probe))
 
 
 def distance_blocks(

@@ -11,9 +11,9 @@ INPUT_CHANNELS = {"silhouettes": 1, "keypoints": 2, "stacked": 3}
 
 
 class GaitModel(nn.Module):
-    """Features of each frame, their maximum over time, then an embedding for each horizontal part.
+    """Features of each frame, pooled over time, then an embedding for each horizontal part.
 
-    The maximum is the only step that sees the whole walk, so a walk of any length can go through in pieces.
+    Pooling is the only step that sees the whole walk, so a walk of any length can go through in pieces.
     """
 
     card: ModelCard
@@ -45,8 +45,21 @@ class GaitModel(nn.Module):
         return self.embed(self.refine(self.pool(silhouettes, maps)))
 
     def pool(self, silhouettes: Tensor | None, maps: Tensor | None, frames: slice = slice(None)) -> Tensor:
-        """The maximum over `frames` of all trunks' features, (batch, channel, height, width)."""
-        return torch.cat([features[:, :, frames].amax(2) for features in self.frame_features(silhouettes, maps)], 1)
+        """All trunks' features, pooled over `frames`: (batch, channel, height, width)."""
+        return torch.cat([self.over_time(trunk[:, :, frames]) for trunk in self.frame_features(silhouettes, maps)], 1)
+
+    def over_time(self, features: Tensor) -> Tensor:
+        return features.amax(2) if self.config.temporal_pooling == "max" else features.mean(2)
+
+    def merge(self, earlier: Tensor | None, later: Tensor, share: Tensor | float) -> Tensor:
+        """Pool two pooled pieces of a walk, of which the later has `share` of the frames."""
+        if earlier is None:
+            return later
+        return (
+            torch.maximum(earlier, later)
+            if self.config.temporal_pooling == "max"
+            else earlier + share * (later - earlier)
+        )
 
     def frame_features(self, silhouettes: Tensor | None, maps: Tensor | None) -> list[Tensor]:
         config = self.config

@@ -101,7 +101,9 @@ def _stage(inputs: int, outputs: int, blocks: int, stride: int, kind: str) -> nn
 
 def shallow_stages(inputs: int, width: int, blocks: int, stride: int) -> nn.Sequential:
     """A residual trunk's stem and first stage."""
-    return nn.Sequential(Conv(inputs, width, stride=stride), _stage(width, width, blocks, 1, "2d"))
+    return nn.Sequential(
+        Conv(inputs, width, stride=stride), nn.Sequential(*(ResidualBlock(width, width) for _ in range(blocks)))
+    )
 
 
 def deep_stages(widths: Sequence[int], blocks: Sequence[int], kind: str = "2d") -> nn.Sequential:

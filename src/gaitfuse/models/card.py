@@ -1,14 +1,19 @@
 """What a model file says of itself: enough to rebuild the network, feed it and judge its scores."""
 
 import hashlib
+import math
 from functools import cached_property
+from statistics import NormalDist
 from typing import Any
+
+from pydantic import NonNegativeFloat
 
 from gaitfuse.models.config import ModelConfig, model_config
 from gaitfuse.settings import Settings
 from gaitfuse.walk import Alignment
 
 METADATA_KEY = "gaitfuse"
+FALSE_NAMES = 0.03
 
 
 def person_digest(name: str) -> str:
@@ -16,10 +21,15 @@ def person_digest(name: str) -> str:
 
 
 class Threshold(Settings):
-    """Where a match ends and "unknown" begins."""
+    """Where a match ends and "unknown" begins, from how far strangers lie from an enrolled person."""
 
-    distance: float
-    """For a gallery of one person."""
+    centre: float
+    spread: NonNegativeFloat
+    """The mean and the deviation of the logarithm of that distance."""
+
+    def distance(self, people: int) -> float:
+        """At which a stranger is given one of so many people's names with a chance of `FALSE_NAMES`."""
+        return math.exp(self.centre + self.spread * NormalDist().inv_cdf(1 - (1 - FALSE_NAMES) ** (1 / people)))
 
 
 class ModelCard(Settings):
@@ -29,7 +39,8 @@ class ModelCard(Settings):
     """Every field of the config, so that a later change of a default cannot alter a stored model."""
     alignment: Alignment | None = None
     """Of the silhouettes that it was trained on."""
-    threshold: Threshold | None = None
+    thresholds: dict[str, Threshold] = {}
+    """For each `Walk.kind` of probe."""
     step: int = 0
     recipe_name: str | None = None
     recipe: dict[str, Any] = {}

@@ -10,15 +10,16 @@ from gaitfuse.settings import Settings
 
 Width = Annotated[int, Field(ge=1, le=4096)]
 Count = Annotated[int, Field(ge=1, le=64)]
-MapStyleName = Literal["paper", "sharp", "opengait"]
+Blocks = tuple[Annotated[int, Field(ge=0, le=64)], Count, Count, Count]  # the first stage may be left out
 
 
 class ModelConfig(Settings):
     inputs: Literal["both", "silhouettes", "keypoints"] = "both"
-    map_style: MapStyleName = "paper"
+    map_style: Literal["paper", "opengait"] = "paper"
     map_channels: Literal["both", "joints", "limbs"] = "both"
     stem_stride: Literal[1, 2] = 1
     """2 halves the resolution of everything that follows, and so quarters the arithmetic."""
+    temporal_pooling: Literal["max", "mean"] = "max"
     embedding: Width = 256
     unit_length: bool = False
     """Scale each embedding so that its parts are about 1 long, which lets one threshold serve all walks."""
@@ -96,7 +97,7 @@ class ResidualConfig(ModelConfig):
     """A residual trunk of four stages, cut into horizontal strips."""
 
     widths: tuple[Width, Width, Width, Width]
-    blocks: tuple[Count, Count, Count, Count]
+    blocks: Blocks
     strips: Count = 16
 
     @model_validator(mode="after")
@@ -111,7 +112,7 @@ class ResidualConfig(ModelConfig):
 
 class GaitCSFConfig(ResidualConfig):
     widths: tuple[Width, Width, Width, Width] = (32, 64, 128, 256)
-    blocks: tuple[Count, Count, Count, Count] = (1, 2, 2, 1)
+    blocks: Blocks = (1, 2, 2, 1)
     embedding: Width = 512
     cfs: bool = True
     cfs_groups: Count = 8
@@ -138,9 +139,9 @@ class GaitCSFConfig(ResidualConfig):
 class BaselineConfig(ResidualConfig):
     """GaitBase, DeepGaitV2, SkeletonGait and SkeletonGait++, which differ only in these fields."""
 
-    map_style: MapStyleName = "opengait"
+    map_style: Literal["paper", "opengait"] = "opengait"
     widths: tuple[Width, Width, Width, Width] = (64, 128, 256, 512)
-    blocks: tuple[Count, Count, Count, Count] = (1, 1, 1, 1)
+    blocks: Blocks = (1, 1, 1, 1)
     block: Literal["2d", "pseudo-3d", "3d"] = "2d"
     """The kind of stages 2 to 4; stage 1 is always 2D."""
     fusion_width: Width = 4

@@ -37,9 +37,11 @@ def segment(masks: np.ndarray, flaws: Traits, rng: Generator) -> np.ndarray:
         )
         masks |= cv2.ellipse(np.zeros((SIZE, SIZE), np.uint8), centre, size, 0, 0, 360, 255, -1)
     if flaws.cut_off:  # by the image's edge or by something in front, more and more towards one end of the walk
-        hidden = flaws.cut_off * np.linspace(-1, 1, frames)[:: rng.choice((-1, 1))]
+        hidden = flaws.cut_off * np.linspace(-1.5, 1, frames)[:: rng.choice((-1, 1))]
         masks *= (np.arange(SIZE) < ground + 4 - BODY_PIXELS * hidden[:, None])[..., None]
-    soft = cv2.GaussianBlur(masks.reshape(-1, SIZE), (0, 0), float(flaws.blur)).reshape(masks.shape)
+    soft = cv2.GaussianBlur(masks.reshape(-1, SIZE), (0, 0), flaws.blur, sigmaY=flaws.blur * flaws.stretch).reshape(
+        masks.shape
+    )
     strengths = np.array([flaws.threshold, flaws.ripple, flaws.grain, flaws.holes], np.float32)
     return _threshold(soft, _noise(), rng.integers(1024 - SIZE, size=(frames, 2)), strengths)
 

@@ -61,7 +61,7 @@ def draw_people(rng: Generator, count: int) -> Traits:
         neck=dice.normal(0.112, 0.008),
         upper_arm=dice.normal(0.172, 0.007),
         forearm=dice.normal(0.146, 0.007),
-        head=dice.factor(0.04) * (1.72 / stature) ** 0.7,
+        head=1.04 * dice.factor(0.05) * (1.72 / stature) ** 0.7,
         shoulder_width=dice.normal(0.103 + 0.005 * taper, 0.005) * bulk**0.4,
         shoulder_drop=dice.normal(0.008, 0.007),
         hip_width=dice.normal(0.05 - 0.002 * taper, 0.003) * bulk**0.5,
@@ -135,12 +135,12 @@ def draw_manners(rng: Generator, count: int) -> Traits:
 def draw_cameras(rng: Generator, count: int) -> Traits:
     """From level and far to steep and close. At an `azimuth` of 0 the walker comes towards the camera."""
     dice = _Dice(rng, count)
-    distance = 3.2 * dice.between(1, 2) ** 2.2
+    distance = 2.3 * dice.between(1, 2) ** 2.6
     return Traits(
         azimuth=dice.between(0, 2 * np.pi),
         distance=distance,
-        elevation=np.where(dice.chance(0.4), dice.between(0.8, 1.8), dice.between(1.8, 3.6)),
-        camera_roll=dice.normal(0, 0.03),
+        elevation=np.where(dice.chance(0.3), dice.between(0.8, 1.8), dice.between(1.8, 3.4)),
+        camera_roll=dice.normal(0, 0.04),
         squeeze=dice.factor(0.025),
     )
 
@@ -148,15 +148,16 @@ def draw_cameras(rng: Generator, count: int) -> Traits:
 def draw_flaws(rng: Generator, count: int) -> Traits:
     """The errors of a segmenter, smooth like a network's or ragged like background subtraction's, and of a pose model."""
     dice = _Dice(rng, count)
-    ragged = dice.chance(0.25)
+    ragged = dice.chance(0.2)
     return Traits(
-        blur=np.where(ragged, dice.between(0.4, 1.0), dice.between(0.7, 2.0)),
-        threshold=dice.between(0.34, 0.56),
+        blur=np.where(ragged, dice.between(0.4, 1.0), dice.between(0.7, 1.9)),
+        stretch=np.where(ragged, 1, dice.between(1, 1.6)),
+        threshold=dice.between(0.32, 0.54),
         ripple=dice.between(0.02, 0.12),
         grain=ragged * dice.between(0.05, 0.22),
         holes=ragged * dice.between(0, 1) ** 2,
         shadow=ragged * dice.chance(0.4) * dice.between(0.02, 0.2),
-        cut_off=dice.chance(0.08) * dice.between(0.05, 0.5),
+        cut_off=dice.chance(0.2) * dice.between(0.05, 0.8),
         jitter=0.005 * dice.factor(0.5),
         joint_bias=dice.normal(0, 0.004, 17, 2),
         hip_offset=dice.normal(0.01, 0.01),

@@ -15,6 +15,20 @@ FPS = 25.0
 VIEWS = (0, 45, 90, 135, 180)
 CONDITIONS = ("first", "again", "changed")
 """The same outfit twice, then another."""
+_LABORATORY = {
+    "distance": 7.0,
+    "elevation": 2.0,
+    "camera_roll": 0.0,
+    "squeeze": 1.0,
+    "blur": 1.0,
+    "stretch": 1.0,
+    "threshold": 0.45,
+    "grain": 0.03,
+    "holes": 0.0,
+    "shadow": 0.0,
+    "cut_off": 0.0,
+    "jitter": 0.004,
+}
 
 
 def film(walks: Traits, seconds: np.ndarray, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -43,6 +57,8 @@ def simulate_person(number: int, seed: int = 0, frames: int = 40) -> list[Walk]:
     rng = np.random.default_rng([seed, number])
     labels = [(condition, view) for condition in CONDITIONS for view in VIEWS]
     walks = _draw_walks(rng, 1, np.array([condition == "changed" for condition, _ in labels]))
+    # As in a laboratory: fixed cameras and one segmenter, whose errors are mild.
+    walks |= {name: np.full(len(labels), value) for name, value in _LABORATORY.items()}
     walks["azimuth"] = np.radians([view + rng.normal(0, 4) for _, view in labels])
     seconds = np.tile((np.arange(frames) - frames / 2) / FPS, (len(labels), 1))
     name = f"sim{seed}-{number:04d}"

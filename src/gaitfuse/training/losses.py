@@ -1,5 +1,7 @@
 """The training objective. Embeddings are (walk, part, dim), and everything here is float32."""
 
+from itertools import pairwise
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -58,7 +60,7 @@ class Objective(nn.Module):
             terms["cross_entropy"] = functional.cross_entropy(logits, targets, label_smoothing=settings.smoothing)
         if settings.contrastive:
             # Each version is searched for in itself; the single modalities also in one another, and so agree.
-            pairs = [(version, version) for version in versions] + [(versions[1], versions[2])] * (len(versions) > 1)
+            pairs = [(version, version) for version in versions] + list(pairwise(versions[1:]))
             losses = [contrastive_loss(*pair, people, settings.temperature) for pair in pairs]
             terms["contrastive"] = torch.stack(losses).mean()
         weights = {name: getattr(settings, name, 0) for name in terms}

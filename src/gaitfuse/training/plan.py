@@ -31,7 +31,7 @@ class Plan:
 def make_plan(name: str, original: Recipe, recipe: Recipe, dataset: Dataset | None, world: World) -> Plan:
     torch.manual_seed(recipe.seed)
     model = load_model(model_path(recipe.init)) if recipe.init else create_model(recipe.model, **recipe.architecture)
-    facts: dict[str, Any] = {"recipe_name": name, "threshold": None, "alignment": "robust"}
+    facts: dict[str, Any] = {"recipe_name": name, "thresholds": {}, "alignment": "robust"}
     people: dict[str, list[Record]] = {}
     held_out = [] if dataset is None else dataset.part("test")
     if not recipe.simulate:

@@ -11,9 +11,9 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, mod
 
 from gaitfuse.data.augment import Augmentation
 from gaitfuse.data.sampling import Sampling
-from gaitfuse.errors import GaitfuseError, blaming
+from gaitfuse.errors import GaitfuseError, blaming, look_up
 from gaitfuse.files import PathLike
-from gaitfuse.models.config import model_config
+from gaitfuse.models.config import PRESETS, ModelConfig, model_config
 from gaitfuse.settings import Settings
 
 
@@ -82,12 +82,16 @@ class Recipe(Settings):
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
-        model_config(self.model, self.architecture)
+        _ = self.config
         if self.simulate and self.loss.cross_entropy:
             raise ValueError("simulated strangers never come twice, so loss.cross_entropy must be 0")
         if not (self.loss.triplet or self.loss.cross_entropy or self.loss.contrastive):
             raise ValueError("every loss has a weight of 0")
         return self
+
+    @property
+    def config(self) -> ModelConfig:
+        return model_config(self.model, self.architecture)
 
     def learning_rate(self, step: int) -> float:
         """For the update that follows `step` finished ones."""
@@ -102,7 +106,10 @@ class Recipe(Settings):
     def differences(self, other: "Recipe") -> dict[str, tuple[Any, Any]]:
         """By dotted key, this recipe's value and the other's, wherever that bears on the trained model."""
         own, others = (flattened(recipe.model_dump(mode="json", exclude={"machine"})) for recipe in (self, other))
-        keys = (key for key in own | others if key not in ("validation.every", "validation.walks"))
+        keys = [key for key in own | others if key not in ("validation.every", "validation.walks")]
+        if self.model == other.model:  # a field that is spelt out at its default is no difference
+            for flat, recipe in ((own, self), (others, other)):
+                flat |= flattened(recipe.config.model_dump(mode="json"), "architecture.")
         return {key: (own.get(key), others.get(key)) for key in keys if own.get(key) != others.get(key)}
 
 
@@ -153,4 +160,12 @@ def _settings(name_or_path: PathLike, depth: int = 0) -> dict[str, Any]:
 def load_recipe(name_or_path: PathLike, overrides: Mapping[str, Any] | None = None) -> Recipe:
     """Overrides are nested as the recipe is, or have dotted keys."""
     source = f"recipe {name_or_path}"
-    return Recipe.parse(_nested(_settings(name_or_path) | flattened(overrides or {}), source), source)
+    settings, changes = _settings(name_or_path), flattened(overrides or {})
+    if changes.get("model", settings.get("model")) != settings.get("model"):  # another network has other fields
+        fields = look_up(PRESETS, str(changes["model"]), "model")[0].model_fields
+        settings = {
+            key: value
+            for key, value in settings.items()
+            if not key.startswith("architecture.") or key.partition(".")[2] in fields
+        }
+    return Recipe.parse(_nested(settings | changes, source), source)

@@ -1,0 +1,74 @@
+"""Two tours on simulated walkers, which need no data and no network."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from gaitfuse.data.simulated import simulate_dataset
+from gaitfuse.evaluation.evaluation import evaluate_model
+from gaitfuse.files import owning
+from gaitfuse.gallery.gallery import Gallery
+from gaitfuse.inference.recognizer import Recognizer
+from gaitfuse.reports.matches import MatchReport
+from gaitfuse.simulate.walkers import simulate_person
+
+_MARKER = "gaitfuse-demo.txt"
+_ENROLLED = ("Ada", "Bashir", "Chen", "Dara", "Emeka", "Freya")
+_STRANGERS = 3
+_ENROLLED_VIEWS, _PROBE_VIEWS = ("000", "090", "180"), ("045", "135")
+
+
+def _mark(out: Path) -> None:
+    (out / _MARKER).write_text("Made by `gaitfuse demo`. Everyone here is simulated, and the folder can be deleted.\n")
+
+
+def identification_tour(out: Path, recognizer: Recognizer) -> dict[str, Any]:
+    """Enrol people from three views, then identify them, and strangers, from two others."""
+    with owning(out, _MARKER, "the demo's folder"):
+        _mark(out)
+        (out / "people.db").unlink(missing_ok=True)
+        names, probes, results = [*_ENROLLED, *[None] * _STRANGERS], [], []
+        with Gallery.open(out / "people.db", recognizer) as gallery:
+            for number, name in enumerate(names):
+                walks = [walk for walk in simulate_person(number) if walk.condition != "changed"]
+                if name:
+                    gallery.enroll(name, [walk for walk in walks if walk.view in _ENROLLED_VIEWS])
+                later = [walk for walk in walks if walk.view in _PROBE_VIEWS and walk.condition == "again"]
+                probes += [
+                    (name, replace(walk, source=f"{name or 'a stranger'} at {int(walk.view)}°")) for walk in later
+                ]
+            gallery.calibrate()
+            page = MatchReport(gallery)
+            for (name, walk), match in zip(probes, gallery.identify(walk for _, walk in probes), strict=True):
+                page.add(walk, match)
+                nearest = match.candidates[0]
+                results.append(
+                    {
+                        "source": walk.source,
+                        "truth": name,
+                        "person": match.person,
+                        "nearest": nearest.person,
+                        "distance": nearest.distance,
+                    }
+                )
+        page.write(out / "report.html", simulated=True)
+    return {"simulated": True, "walks": results, "threshold": match.threshold, "report": str(out / "report.html")}
+
+
+def training_tour(out: Path, device: str) -> dict[str, Any]:
+    """Simulate, train a small GaitCSF, and score it beside `gei` on people it never saw."""
+    from gaitfuse.reports.evaluation import write_evaluation
+    from gaitfuse.training.loop import train
+
+    with owning(out, _MARKER, "the demo's folder"):
+        _mark(out)
+        print("simulating 160 people; 120 to train on, and 40 to test on", file=sys.stderr)
+        dataset = simulate_dataset(out / "data", 160)
+        recognizer = Recognizer.load(train("demo", dataset, out / "run", device=device), device)
+        evaluation, baseline = (
+            evaluate_model(recognizer, dataset),
+            evaluate_model(Recognizer.load("gei"), dataset).summary(),
+        )
+        write_evaluation(evaluation, recognizer, out / "training.html", baseline)
+    return {"simulated": True, "model": evaluation.summary(), "gei": baseline, "report": str(out / "training.html")}

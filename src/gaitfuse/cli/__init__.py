@@ -1,0 +1,47 @@
+"""The command line. Commands import their work only when they run, so that `--help` is instant."""
+
+import sys
+import warnings
+from typing import Any
+
+import typer
+
+from gaitfuse.cli import data, model, people, research
+from gaitfuse.cli.common import group
+from gaitfuse.errors import GaitfuseError, printable
+
+app = group("Recognise people by their walk, from silhouettes and skeletons. Everything stays on this machine.")
+for command in (people.demo, people.enroll, people.identify, people.verify, people.extract, people.embed):
+    app.command()(command)
+for job in (research.train, research.evaluate, research.ablate):
+    app.command()(job)
+app.add_typer(people.gallery_commands, name="gallery")
+app.add_typer(data.commands, name="data")
+app.add_typer(model.commands, name="model")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"gaitfuse {version('gaitfuse')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(_: bool = typer.Option(False, "--version", callback=_print_version, help="Show the version.")) -> None:
+    pass
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(printable(f"warning: {message}"), file=sys.stderr)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        try:
+            app(arguments, prog_name="gaitfuse")
+        except (GaitfuseError, OSError) as error:
+            print(printable(f"error: {error}"), file=sys.stderr)
+            raise SystemExit(1) from None

@@ -1,0 +1,96 @@
+"""`gaitfuse data`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gaitfuse.cli.common import Detector, Device, ImageSize, Joints, Json, Overwrite, PoseModel, group, parse_size, show
+from gaitfuse.errors import look_up
+
+commands = group("Make and inspect data sets.")
+
+
+@commands.command("import")
+def import_(
+    source: Annotated[Path, typer.Argument(help="A folder or a manifest.")],
+    dest: Path,
+    layout: Annotated[
+        str | None, typer.Option(help="tree, opengait, ccpg, gait3d, grew, sustech1k, casia-b or oumvlp.")
+    ] = None,
+    pattern: Annotated[
+        str | None, typer.Option(help="The path of a walk, such as '{person}/{view}_*_{condition}'.")
+    ] = None,
+    poses: Annotated[Path | None, typer.Option(metavar="DIR", help="Poses, laid out as the silhouettes are.")] = None,
+    split: Annotated[Path | None, typer.Option(metavar="FILE", help="OpenGait's partition JSON.")] = None,
+    alignment: Annotated[str | None, typer.Option(help="robust or opengait. Benchmarks get opengait.")] = None,
+    joints: Joints = None,
+    image_size: ImageSize = None,
+    detector: Detector = None,
+    pose_model: PoseModel = None,
+    device: Device = "auto",
+    json: Json = False,
+) -> None:
+    """Read masks, poses or videos into a data set. The same command again resumes."""
+    from gaitfuse.data.check import summarise
+    from gaitfuse.data.importing import import_listing
+    from gaitfuse.io.joints import order_name
+    from gaitfuse.io.layouts import list_walks
+    from gaitfuse.reports.text import dataset_text
+    from gaitfuse.video.front_end import FrontEnd
+
+    size, order = parse_size(image_size), joints and order_name(joints)
+    listing = list_walks(source, layout, pattern, poses, split)
+    options = replace(listing.options, joints=order, image_size=size)
+    if alignment not in (None, options.alignment):
+        options = replace(
+            options, aligner=look_up({"robust": "robust", "opengait": "opengait"}, alignment, "alignment")
+        )
+    summary = summarise(import_listing(replace(listing, options=options), dest, FrontEnd(detector, pose_model, device)))
+    show(summary, dataset_text(summary, whole=False), json)
+
+
+@commands.command()
+def simulate(
+    dest: Path,
+    people: Annotated[int, typer.Option(help="Each walks 15 times: 3 conditions from 5 views.")],
+    seed: int = 0,
+    test_people: Annotated[int | None, typer.Option(help="How many are for testing; a quarter by default.")] = None,
+    json: Json = False,
+) -> None:
+    """Make a data set of simulated people."""
+    from gaitfuse.data.check import summarise
+    from gaitfuse.data.simulated import simulate_dataset
+    from gaitfuse.reports.text import dataset_text
+
+    summary = summarise(simulate_dataset(dest, people, seed, test_people))
+    show(summary, dataset_text(summary, whole=False), json)
+
+
+@commands.command()
+def check(dataset: Path, json: Json = False) -> None:
+    """Count a data set's walks, and list each that was dropped or is doubtful."""
+    from gaitfuse.data.check import check
+    from gaitfuse.data.store import Dataset
+    from gaitfuse.reports.text import dataset_text
+
+    summary = check(Dataset(dataset))
+    show(summary, dataset_text(summary, whole=True), json)
+
+
+@commands.command()
+def preview(
+    dataset: Path,
+    out: Annotated[Path, typer.Option(metavar="FILE.png")],
+    walks: Annotated[int, typer.Option(min=1, max=400, help="How many to show.")] = 16,
+    overwrite: Overwrite = False,
+) -> None:
+    """Draw a sheet of silhouettes under their skeletons. The person's left is orange."""
+    from gaitfuse.data.store import Dataset
+    from gaitfuse.files import refuse_to_overwrite
+    from gaitfuse.reports.sheets import write_sheet
+
+    refuse_to_overwrite(out, overwrite)
+    write_sheet(Dataset(dataset), out, walks)
+    show(None, str(out), False)

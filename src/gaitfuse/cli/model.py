@@ -1,0 +1,108 @@
+"""`gaitfuse model`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from gaitfuse.cli.common import Json, Overwrite, group, show
+from gaitfuse.errors import GaitfuseError, require_extra
+
+if TYPE_CHECKING:
+    from gaitfuse.models.base import GaitModel
+
+commands = group("Inspect, import and export models.")
+
+
+def _network(name: str) -> "GaitModel":
+    from gaitfuse.inference.recognizer import model_path
+    from gaitfuse.models.config import list_models
+    from gaitfuse.models.file import load_model
+    from gaitfuse.models.registry import create_model
+
+    if name == "gei":
+        raise GaitfuseError("gei is the mean silhouette: it has no network")
+    return create_model(name) if name in list_models() else load_model(model_path(name))
+
+
+@commands.command("list")
+def list_(json: Json = False) -> None:
+    """Name the ready models, the architectures, and the shipped recipes and studies."""
+    from gaitfuse.models.config import list_models
+    from gaitfuse.training.recipe import shipped
+
+    names = {
+        "ready": ["default", "gei"],
+        "architectures": list_models(),
+        "recipes": shipped("recipes"),
+        "studies": shipped("studies"),
+    }
+    show(names, "\n".join(f"{kind}: {', '.join(own)}" for kind, own in names.items()), json)
+
+
+@commands.command()
+def info(
+    model: Annotated[str, typer.Argument(help="default, a model file or an architecture.")], json: Json = False
+) -> None:
+    """Show a model's size, its arithmetic and the input that it needs."""
+    from gaitfuse.models.cost import measure_cost
+
+    network = _network(model)
+    card, config = network.card, network.config
+    facts = {
+        "name": card.name,
+        **measure_cost(network),
+        "inputs": (" and " if config.needs_every_input else " or ").join(config.modalities),
+        "alignment": card.alignment,
+        "embedding": [config.parts, config.embedding],
+        "step": card.step,
+        "recipe": card.recipe_name,
+        "changes": card.changes,
+        "architecture": card.architecture,
+    }
+    lines = (
+        f"{name}: {value:,}" if isinstance(value, int) else f"{name}: {value}" for name, value in facts.items() if value
+    )
+    show(facts, "\n".join(lines), json)
+
+
+@commands.command("import")
+def import_(
+    checkpoint: Path,
+    out: Annotated[Path, typer.Argument(metavar="OUT.safetensors")],
+    neck: Annotated[
+        bool, typer.Option("--neck", help="Retrieve with the neck's output, as SkeletonGait on CCPG does.")
+    ] = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Turn an OpenGait checkpoint into a model file."""
+    from gaitfuse.files import refuse_to_overwrite
+    from gaitfuse.models.file import save_model
+    from gaitfuse.models.opengait import import_checkpoint
+
+    refuse_to_overwrite(out, overwrite)
+    model = import_checkpoint(checkpoint, neck=neck)
+    save_model(model, out)
+    show(None, f"{out}: {model.card.name}, step {model.card.step:,}", False)
+
+
+@commands.command()
+def export(model: str, out: Annotated[Path, typer.Argument(metavar="OUT.onnx")], overwrite: Overwrite = False) -> None:
+    """Write a model as ONNX, for any number of frames."""
+    from gaitfuse.files import refuse_to_overwrite
+    from gaitfuse.inference.export import export_onnx
+
+    if out.suffix.lower() != ".onnx":
+        raise GaitfuseError(f"{out}: an exported model's name ends in .onnx")
+    refuse_to_overwrite(out, overwrite)
+    export_onnx(_network(model), out)
+    show(None, str(out), False)
+
+
+@commands.command()
+def fetch() -> None:
+    """Download the video front end's two models now, to work offline later."""
+    require_extra("video", "huggingface_hub")
+    from gaitfuse.video.downloads import detector_weights, pose_weights
+
+    show(None, f"{detector_weights()}\n{pose_weights()}", False)

@@ -1,0 +1,1 @@
+"""Enrolled people, and matching walks against them."""

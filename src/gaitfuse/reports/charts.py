@@ -1,0 +1,69 @@
+"""Charts, as RGB arrays."""
+
+from collections.abc import Mapping, Sequence
+
+import cv2
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+
+from gaitfuse.metrics.distance import distances
+
+_MOST_PEOPLE, _MOST_WALKS = 20, 30
+
+
+def _axes(width: float, height: float) -> Axes:
+    axes = Figure((width, height), dpi=160, layout="constrained").subplots()
+    axes.spines[["top", "right"]].set_visible(False)
+    return axes
+
+
+def _rendered(axes: Axes) -> np.ndarray:
+    canvas = FigureCanvasAgg(axes.figure)  # type: ignore[arg-type]
+    canvas.draw()
+    return np.asarray(canvas.buffer_rgba())[..., :3]
+
+
+def cmc(curves: Mapping[str, Sequence[float]]) -> np.ndarray:
+    axes = _axes(5, 3.6)
+    for name, curve in curves.items():
+        axes.plot(range(1, len(curve) + 1), curve, marker=".", label=name, clip_on=False)
+    axes.set(xlabel="Rank", ylabel="Probes matched (%)", xticks=(1, 5, 10, 15, 20), ylim=(0, 100))
+    axes.grid(alpha=0.25)
+    axes.legend(loc="lower right", frameon=False)
+    return _rendered(axes)
+
+
+def tsne(embeddings: np.ndarray, people: Sequence[str]) -> np.ndarray | None:
+    """GaitMAFF's figure 5, on our own distance, for as many people as colours can tell apart."""
+    from sklearn.manifold import TSNE
+
+    labels = np.asarray(people)
+    groups = [np.flatnonzero(labels == name)[:_MOST_WALKS] for name in np.unique(labels[labels != ""])[:_MOST_PEOPLE]]
+    rows = np.concatenate(groups)
+    if len(rows) < 4:
+        return None
+    layout = TSNE(
+        metric="precomputed", init="random", perplexity=min(20, (len(rows) - 1) / 3), max_iter=500, random_state=0
+    )
+    points = layout.fit_transform(distances(embeddings[rows], embeddings[rows]))
+    axes = _axes(4.2, 3.6)
+    colours = matplotlib.colormaps["tab20"](np.repeat(np.arange(len(groups)), [len(group) for group in groups]))
+    axes.scatter(*points.T, s=12, c=colours, linewidths=0)
+    axes.set_axis_off()
+    return _rendered(axes)
+
+
+def feature_maps(features: np.ndarray | None, count: int = 8) -> np.ndarray | None:
+    """GaitCSF's figure 8: channels spread over (channel, height, width), each stretched to the whole colour scale."""
+    if features is None:
+        return None
+    channels = features[np.linspace(0, len(features) - 1, count).astype(int)]
+    stretched = (channels - channels.min((1, 2), keepdims=True)) / np.maximum(
+        np.ptp(channels, (1, 2), keepdims=True), 1e-12
+    )
+    pictures = matplotlib.colormaps["viridis"](stretched, bytes=True)[..., :3]
+    enlarged = (cv2.resize(picture, (88, 128), interpolation=cv2.INTER_NEAREST) for picture in pictures)
+    return np.hstack([np.pad(picture, ((0, 0), (0, 4), (0, 0)), constant_values=255) for picture in enlarged])

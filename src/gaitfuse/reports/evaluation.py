@@ -1,0 +1,54 @@
+"""An evaluation as a page."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gaitfuse.evaluation.evaluation import Evaluation
+from gaitfuse.inference.recognizer import Recognizer
+from gaitfuse.metrics.distance import distances
+from gaitfuse.reports import charts
+from gaitfuse.reports.pages import write_page
+from gaitfuse.reports.sheets import strip
+from gaitfuse.reports.text import provenance
+
+_MISTAKES = 6
+
+
+def write_evaluation(
+    evaluation: Evaluation, recognizer: Recognizer, path: Path, baseline: dict[str, Any] | None = None
+) -> None:
+    summary, records = evaluation.summary(), evaluation.records
+    sample = evaluation.dataset.walk(records[0])
+    write_page(
+        "evaluation.html",
+        path,
+        summary=summary,
+        provenance=provenance(summary),
+        baseline=baseline,
+        cmc=charts.cmc({name: outcome.curve() for name, outcome in evaluation.scoring.outcomes.items()}),
+        tsne=charts.tsne(evaluation.embeddings, [record.person for record in records]),
+        sample=strip(sample),
+        features=charts.feature_maps(recognizer.feature_map(sample)),
+        mistakes=_worst_mistakes(evaluation),
+    )
+
+
+def _worst_mistakes(evaluation: Evaluation) -> list[dict[str, Any]]:
+    """The probes whose own person ranked lowest, each beside the walk that came first."""
+    worst: dict[int, tuple[int, int]] = {}
+    for outcome in evaluation.scoring.outcomes.values():
+        ranks = outcome.ranks.first * outcome.counted
+        for row in np.argsort(-ranks.max(1), kind="stable")[:_MISTAKES]:
+            group, probe = ranks[row].argmax(), int(outcome.probes[row])
+            worst[probe] = max(
+                worst.get(probe, (0, 0)), (int(ranks[row, group]), int(outcome.ranks.nearest[row, group]))
+            )
+    mistakes = []
+    for probe, (rank, nearest) in sorted(worst.items(), key=lambda item: item[1], reverse=True)[:_MISTAKES]:
+        if rank > 1:
+            walks = [evaluation.dataset.walk(evaluation.records[row]) for row in (probe, nearest)]
+            distance = distances(evaluation.embeddings[[probe]], evaluation.embeddings[[nearest]]).item()
+            mistakes.append({"rank": rank, "distance": distance, "walks": [(walk, strip(walk, 6)) for walk in walks]})
+    return mistakes

@@ -1,0 +1,22 @@
+"""HTML pages that need no other file and run no script. Whatever users named stays text."""
+
+import base64
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from gaitfuse.files import write_atomically
+
+
+def _as_address(image: np.ndarray) -> str:
+    return "data:image/png;base64," + base64.b64encode(cv2.imencode(".png", image[..., ::-1])[1].tobytes()).decode()
+
+
+def write_page(template: str, path: Path, **content: Any) -> None:
+    """RGB arrays in `content` go into the page through the `png` filter."""
+    environment = Environment(loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined)
+    environment.filters["png"] = _as_address
+    write_atomically(path, environment.get_template(template).render(content).encode(errors="backslashreplace"))

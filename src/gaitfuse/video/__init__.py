@@ -1,0 +1,1 @@
+"""Walks from video: decode, find people, follow them, and cut their tracks into walks."""

@@ -1,0 +1,56 @@
+"""What is kept of one person in one frame."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from gaitfuse.features.robust_alignment import align
+from gaitfuse.video.decoding import Frame
+from gaitfuse.video.pose_model import Person, Square
+
+_SWATCH = 48  # pixels on the side of the crop that colours are taken from
+
+
+@dataclass
+class Observation:
+    number: int
+    seconds: float
+    box: np.ndarray
+    """Left, top, right, bottom."""
+    silhouette: np.ndarray
+    keypoints: np.ndarray
+    colours: np.ndarray
+    """CIELAB of the upper and the lower clothes, (2, 3). They keep people apart within a video, and are never stored."""
+    whole: bool
+    """No edge of the image cuts the body."""
+    crowded: bool = False
+
+    @property
+    def height(self) -> float:
+        return float(self.box[3] - self.box[1])
+
+
+def observe(frame: Frame, square: Square, person: Person) -> Observation | None:
+    silhouette = align(person.mask)
+    if silhouette is None:
+        return None
+    left, top, width, height = cv2.boundingRect(person.mask)
+    step, size = square.side / len(person.mask), np.array(frame.image.shape[1::-1])
+    box = np.array([left, top, left + width, top + height]) * step + (square.left, square.top) * 2
+    joints = person.keypoints[:, :2]
+    # A foot or a hand may brush the side, but the top and the bottom set the silhouette's scale.
+    whole = bool((joints > 0).all() and (joints < size).all() and box[1] > 0 and box[3] < size[1])
+    swatch = cv2.cvtColor(square.cut(frame.image, _SWATCH) / np.float32(255), cv2.COLOR_RGB2Lab)
+    inside = cv2.erode(
+        cv2.resize(person.mask, (_SWATCH, _SWATCH), interpolation=cv2.INTER_NEAREST), np.ones((1, 2), np.uint8)
+    )
+    rows = ((top + height * np.array([0.18, 0.48, 0.55, 0.85])) * _SWATCH / len(person.mask)).astype(int)
+    colours = [cv2.mean(swatch[start : end + 1], inside[start : end + 1])[:3] for start, end in rows.reshape(2, 2)]
+    return Observation(frame.number, frame.seconds, box, silhouette, person.keypoints, np.array(colours), whole)
+
+
+def overlap(one: np.ndarray, other: np.ndarray) -> float:
+    """The share of the smaller of two boxes that lies in the other."""
+    common = (np.minimum(one[2:], other[2:]) - np.maximum(one[:2], other[:2])).clip(0).prod()
+    return float(common / max(min((one[2:] - one[:2]).prod(), (other[2:] - other[:2]).prod()), 1e-9))

@@ -1,0 +1,135 @@
+"""Following people through a video, a second at a time. A track ends wherever it could pass to someone else.
+
+The detector sees each second's last frame. People whom it finds there are followed backwards through that second,
+so their first steps are not lost, and then forwards by the pose model alone.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+import cv2
+import numpy as np
+
+from gaitfuse.video.decoding import Frame
+from gaitfuse.video.observing import Observation, observe, overlap
+from gaitfuse.video.pose_model import PoseModel, Square
+from gaitfuse.video.sameness import colour_difference
+
+if TYPE_CHECKING:
+    from gaitfuse.video.detector import Detector
+
+LEAST_HEIGHT = 48  # pixels
+_TOUCHING = 0.15
+_LONGEST_TRACK = 20.0  # seconds; a longer one is handed over in pieces, which bounds memory
+_MOST_COLOUR_CHANGE = 22.0
+
+
+@dataclass(eq=False)
+class _Track:
+    square: Square
+    seen: list[Observation] = field(default_factory=list)
+    colours: np.ndarray | None = None
+    alive: bool = True
+    unconfirmed: int = 0
+
+
+class Tracker:
+    def __init__(self, detector: "Detector", pose_model: PoseModel) -> None:
+        self._detector, self._pose_model = detector, pose_model
+        self._tracks: list[_Track] = []
+        self._in_frame: dict[int, list[tuple[_Track, Observation]]] = {}
+        self._empty_scene: np.ndarray | None = None
+        self.passed_over: Counter[str] = Counter()
+        """Detections that started no track, by reason."""
+
+    def follow(self, frames: Iterable[Frame]) -> Iterator[list[Observation]]:
+        """Each track, once it has ended."""
+        for _, group in groupby(frames, lambda frame: int(frame.seconds)):
+            second = list(group)
+            self._in_frame.clear()
+            self._advance(self._tracks, second)
+            self._start_tracks(self._check_tracks(second[-1]), second)
+            for track in self._tracks:
+                if track.seen and (not track.alive or track.seen[-1].seconds - track.seen[0].seconds > _LONGEST_TRACK):
+                    yield track.seen[:]
+                    del track.seen[:-1]
+            self._tracks = [track for track in self._tracks if track.alive]
+        yield from (track.seen for track in self._tracks)
+
+    def _advance(self, tracks: list[_Track], frames: list[Frame]) -> None:
+        for frame in frames:
+            for track in [track for track in tracks if track.alive]:
+                self._look(track, frame, own=tracks)
+
+    def _look(self, track: _Track, frame: Frame, own: list[_Track]) -> None:
+        person = self._pose_model(frame.image, track.square)
+        found = None if person is None else observe(frame, track.square, person)
+        if person is None or found is None or (track.seen and _jumps(track, found)):
+            track.alive = False
+            return
+        track.square = person.next_square
+        track.seen.append(found)
+        if found.whole:
+            track.colours = found.colours if track.colours is None else 0.85 * track.colours + 0.15 * found.colours
+        for other, beside in self._in_frame.setdefault(frame.number, []):
+            if overlap(found.box, beside.box) > _TOUCHING:
+                found.crowded = beside.crowded = True
+                track.alive, other.alive = False, other.alive and other not in own
+        self._in_frame[frame.number].append((track, found))
+
+    def _detect(self, image: np.ndarray) -> list[np.ndarray]:
+        """Hours of an empty scene cost little: while it looks as it did when it was found empty, it still is."""
+        thumbnail = cv2.resize(image[::2, ::2, 1], (96, 72), interpolation=cv2.INTER_AREA)
+        if self._empty_scene is not None and cv2.absdiff(thumbnail, self._empty_scene).max() < 12:
+            return []
+        boxes = list(self._detector(image))
+        self._empty_scene = None if boxes else thumbnail
+        return boxes
+
+    def _check_tracks(self, frame: Frame) -> list[np.ndarray]:
+        """End the tracks that the detector does not bear out, and return the people whom none follows."""
+        boxes = self._detect(frame.image)
+        lone = [box for box in boxes if sum(overlap(box, other) > 2 * _TOUCHING for other in boxes) == 1]
+        self.passed_over["crowded"] += len(boxes) - len(lone)
+        for track in [track for track in self._tracks if track.alive]:
+            last = track.seen[-1]
+            touched = sum(overlap(last.box, box) > 2 * _TOUCHING for box in boxes)
+            track.unconfirmed = 0 if touched else track.unconfirmed + 1
+            last.crowded |= touched > 1
+            track.alive = touched <= 1 and track.unconfirmed < 2
+        followed = [track.seen[-1].box for track in self._tracks if track.alive]
+        return [box for box in lone if all(overlap(box, other) <= 2 * _TOUCHING for other in followed)]
+
+    def _start_tracks(self, boxes: list[np.ndarray], frames: list[Frame]) -> None:
+        born = []
+        for left, top, right, bottom in boxes:
+            square = Square.around((left + right) / 2, (top + bottom) / 2, 1.3 * max(bottom - top, right - left))
+            if bottom - top < LEAST_HEIGHT:
+                self.passed_over["small"] += 1
+            elif (person := self._pose_model(frames[-1].image, square)) is None:
+                self.passed_over["unclear"] += 1
+            else:
+                born.append(_Track(person.next_square))
+        self._advance(born, frames[-1:])
+        onwards = [(track.square, track.colours, track.alive) for track in born]
+        self._advance(born, frames[-2::-1])
+        for track, state in zip(born, onwards, strict=True):
+            track.square, track.colours, track.alive = state
+            track.seen.reverse()
+        self._tracks += born
+
+
+def _jumps(track: _Track, found: Observation) -> bool:
+    """More change than one person makes between two frames: a cut in the video, or someone else."""
+    last = track.seen[-1]
+    height, seconds = max(last.height, found.height), abs(found.seconds - last.seconds)
+    moved = np.linalg.norm(found.keypoints[5:13, :2].mean(0) - last.keypoints[5:13, :2].mean(0)) / height
+    recoloured = (
+        found.whole
+        and track.colours is not None
+        and colour_difference(track.colours, found.colours) > _MOST_COLOUR_CHANGE
+    )
+    return bool(moved > 0.15 + 1.5 * seconds or abs(found.height - last.height) / height > 0.25 or recoloured)
