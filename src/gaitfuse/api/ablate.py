@@ -49,7 +49,10 @@ def ablate(
     seeds: int = 3,
     device: str = "auto",
 ) -> dict[str, Any] | None:
-    """Writes `STUDY.json` and `STUDY.html`. Studies in one folder share their equal runs. Under `torchrun`, only the first process returns the table."""
+    """Writes `STUDY.json` and `STUDY.html`. Studies in one folder share their equal runs.
+
+    Under `torchrun`, only the first process returns the table.
+    """
     study, dataset = Study.parse(read_toml(name, "studies"), f"study {name}"), Dataset(data)
     paper = f"{study.family}-{dataset.header.layout}"
     recipe = recipe or (paper if paper in shipped("recipes") else f"{study.family}-tiny")
@@ -78,7 +81,7 @@ def _tabulate(
 ) -> dict[str, Any]:
     rows, plots, features = [], {}, {}
     for variant, folders in zip(study.variants, runs, strict=True):
-        results = []
+        results: list[dict[str, dict[str, float]]] = []
         for folder in reversed(folders):  # so that the first seed's model is at hand for the pictures
             model = load_model(folder / "model.safetensors")
             recognizer = Recognizer(model, device)

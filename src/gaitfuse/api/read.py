@@ -72,7 +72,7 @@ class Reader:
             warn(note)
 
     def each(self, paths: Sequence[Path], recognizer: Recognizer) -> Iterator[tuple[Walk, np.ndarray | None]]:
-        """The walks of several inputs that a model can embed. What fails is noted in `failures`, and the rest are read."""
+        """The inputs' walks that a model can embed. What fails is noted in `failures`, and the rest are read."""
         if any(is_video(path) and path.exists() for path in paths):
             self.front_end.prepare()
         for path in paths:

@@ -31,7 +31,7 @@ class Sampling(Settings):
     def clip_length(self, rng: Generator) -> int:
         return self.frames if isinstance(self.frames, int) else int(rng.integers(*self.frames, endpoint=True))
 
-    def choose_walks(self, by_person: Sequence[Sequence[int]], rng: Generator) -> tuple[np.ndarray, np.ndarray]:
+    def choose_walks(self, by_person: Sequence[np.ndarray], rng: Generator) -> tuple[np.ndarray, np.ndarray]:
         """P × K walks and their people. A person's walks repeat only if there are fewer than K."""
         people = rng.choice(len(by_person), self.people, replace=False)
         walks = [

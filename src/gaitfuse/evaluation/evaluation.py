@@ -134,6 +134,9 @@ def _training_notes(card: ModelCard | None, dataset: Dataset, people: set[str]) 
         if card.dataset == dataset.header.fingerprint:
             yield f"the model was trained on {familiar} of these {len(people)} people, so the scores flatter it"
         else:
-            yield f"the model was trained on people named as {familiar} of these {len(people)}; if they are the same, the scores flatter it"
+            yield (
+                f"{familiar} of these {len(people)} people have names that the model was trained on; if they are "
+                "the same people, the scores flatter it"
+            )
     if card.step < card.recipe.get("steps", 0):
         yield f"training is unfinished: step {card.step:,} of {card.recipe['steps']:,}"

@@ -42,7 +42,7 @@ def place(keypoints: np.ndarray) -> np.ndarray:
 
 
 @njit(inline="always")
-def _bell(squared_distance: float32) -> float32:
+def _bell(squared_distance: float) -> float:
     """exp(−d² / 2σ²) as a polynomial, which vectorises where a call to `exp` would not."""
     x = min(squared_distance * float32(1 / (32 * SIGMA**2)), float32(0.75))
     root = float32(1) - x * (float32(1) - x * (float32(1 / 2) - x * (float32(1 / 6) - x * float32(1 / 24))))

@@ -34,7 +34,7 @@ def _threshold(mask: np.ndarray) -> int:
     top, pixels = np.uint8(0), mask.reshape(-1)
     for pixel in range(len(pixels)):
         top = max(top, pixels[pixel])
-    return 0 if top <= _MOST_LABELS else top // 2
+    return 0 if top <= _MOST_LABELS else int(top) // 2
 
 
 @njit(cache=True, nogil=True)

@@ -13,7 +13,7 @@ _MOST_PROBES = 300
 
 @dataclass(frozen=True)
 class Calibration:
-    """The rates are per cent, on the very walks that the threshold was fitted to; None without a second walk of anyone."""
+    """Rates are per cent, on the walks that the threshold was fitted to. Two need a second walk of someone."""
 
     threshold: float
     people: int

@@ -56,7 +56,8 @@ class GalleryFile:
             raise GaitfuseError(f"{path}: is a database, but not a gaitfuse gallery")
         if version > FORMAT_VERSION:
             raise GaitfuseError(
-                f"{path}: has format version {version}, and this gaitfuse reads up to {FORMAT_VERSION}; upgrade gaitfuse"
+                f"{path}: has format version {version}, and this gaitfuse reads up to {FORMAT_VERSION}; "
+                "upgrade gaitfuse"
             )
 
     def close(self) -> None:

@@ -147,9 +147,7 @@ class Gallery:
         threshold = self._file.threshold(self._model) or (card.thresholds.get(kind) if card else None)
         if threshold is None:  # a model of the user's own
             if len(index.names) < FEWEST_PEOPLE:
-                warn(
-                    f"this model has no threshold, so nobody is named until {FEWEST_PEOPLE} people are enrolled to fit one"
-                )
+                warn(f"this model has no threshold, so nobody is named until {FEWEST_PEOPLE} people are enrolled")
                 return 0.0
             if self._fitted is None or self._fitted[0] != len(index.numbers):
                 self._fitted = len(index.numbers), calibrate(index)[0]

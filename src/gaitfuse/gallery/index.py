@@ -5,21 +5,23 @@ import numpy as np
 from gaitfuse.metrics.distance import distances_from
 
 
+def _grown(array: np.ndarray, room: int) -> np.ndarray:
+    return np.concatenate([array, np.empty((room, *array.shape[1:]), array.dtype)])
+
+
 class Index:
     def __init__(self, shape: tuple[int, int]) -> None:
         self.numbers: list[int] = []
         """Each walk's id in the file."""
         self.names: dict[str, int] = {}
-        self._embeddings, self._people = np.empty((0, *shape), np.float32), np.empty(0, np.int64)
+        self._embeddings: np.ndarray = np.empty((0, *shape), np.float32)
+        self._people: np.ndarray = np.empty(0, np.int64)
 
     def append(self, number: int, person: str, embedding: np.ndarray) -> None:
         row = len(self.numbers)
         if row == len(self._people):
             room = row // 2 + 16
-            self._embeddings, self._people = (
-                np.concatenate([array, np.empty((room, *array.shape[1:]), array.dtype)])
-                for array in (self._embeddings, self._people)
-            )
+            self._embeddings, self._people = _grown(self._embeddings, room), _grown(self._people, room)
         self._embeddings[row], self._people[row] = embedding, self.names.setdefault(person, len(self.names))
         self.numbers.append(number)
 

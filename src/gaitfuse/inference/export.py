@@ -60,7 +60,11 @@ def export_onnx(model: GaitModel, path: Path) -> None:
     with torch.no_grad():
         pooled_shape = model.pool(*config.unstack(torch.zeros(1, config.channels, 1, HEIGHT, WIDTH))).shape
     nothing = np.full(pooled_shape, -np.inf if config.temporal_pooling == "max" else 0, np.float32)
-    defaults = {"context": np.zeros(2, np.int64), "carried": nothing, "share": np.ones(1, np.float32)}
+    defaults: dict[str, np.ndarray] = {
+        "context": np.zeros(2, np.int64),
+        "carried": nothing,
+        "share": np.ones(1, np.float32),
+    }
     free = {0: torch.export.Dim.DYNAMIC, 2: torch.export.Dim.DYNAMIC}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it mentions libraries that no model here uses
     with warnings.catch_warnings(action="ignore"):

@@ -69,7 +69,7 @@ class Recognizer:
             raise GaitfuseError(
                 "Recognizer takes a network from create_model(); Recognizer.load() takes a name or a file"
             )
-        self._engine: Engine = model  # type: ignore[assignment]
+        self._engine: Engine = model
 
     @classmethod
     def load(
@@ -120,7 +120,7 @@ class Recognizer:
         """float32 (walks, parts, dim). Each is from the whole walk and no other. `count` is for an iterator."""
         if count is None:
             walks = [walks] if isinstance(walks, Walk) else walks if isinstance(walks, Sized) else list(walks)
-            count = len(walks)  # type: ignore[arg-type]
+            count = len(walks)
         embeddings = np.empty((count, *self._engine.shape), np.float32)
         for row, embedding in enumerate(tracked(self._engine.embed(walks), "embedding", count)):
             embeddings[row] = embedding

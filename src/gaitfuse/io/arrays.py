@@ -28,7 +28,7 @@ class _Array:
     """Stands in for `ndarray`, which would allocate whatever size a file declares."""
 
     def __init__(self, *_: object) -> None:
-        self.values = np.empty(0)
+        self.values: np.ndarray = np.empty(0)
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         *_, shape, kind, by_column, data = state

@@ -15,8 +15,8 @@ def frame_numbers(names: Sequence[str], source: object) -> np.ndarray:
     found = [_NUMBER.findall(name) for name in names]
     if len(names) == 1:
         return np.array([int(found[0][-1]) if found[0] else 0])
-    for name, numbers in zip(names, found, strict=True):
-        if not numbers:
+    for name, own in zip(names, found, strict=True):
+        if not own:
             raise GaitfuseError(f"{source}: {name} has no frame number in its name; rename it or move it away")
     for place in range(1, min(map(len, found), default=0) + 1):
         numbers = np.array([int(each[-place]) for each in found], np.int64)

@@ -41,10 +41,9 @@ def find_offset(
         return Pairing(
             offset, f"pairing corrected: each pose's number is its silhouette's {offset:+d}" if offset else None
         )
-    for offset, rule in ((0, "by frame number"), (int(guesses[1]), "from their first frames")):
-        if overlaps[offsets == offset][0]:
-            break
-    return Pairing(offset, f"pairing not confirmed: silhouettes and poses are paired {rule}")
+    if overlaps[offsets == 0][0]:
+        return Pairing(0, "pairing not confirmed: silhouettes and poses are paired by frame number")
+    return Pairing(int(guesses[1]), "pairing not confirmed: no frame numbers agree, so the first frames are paired")
 
 
 def _moments(xs: np.ndarray, weights: np.ndarray) -> np.ndarray:

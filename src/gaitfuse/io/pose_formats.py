@@ -75,7 +75,8 @@ def _alphapose(people: list[dict[str, Any]], path: Path) -> Detections:
 def _mmpose(frames: list[dict[str, Any]], path: Path) -> Detections:
     one_image = bool(frames) and "instances" not in frames[0]
     joints, numbers = [], []
-    for frame in [{"frame_id": 0, "instances": frames}] if one_image else frames:
+    frames = [{"frame_id": 0, "instances": frames}] if one_image else frames
+    for frame in frames:
         for person in frame["instances"]:
             points = np.array(person["keypoints"], np.float32)
             if points.shape[-1] == 3:

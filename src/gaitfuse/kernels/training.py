@@ -78,10 +78,10 @@ class _Direct(torch.autograd.Function):
         return *torch.ops.aten.convolution_backward(upstream, x, weight, *geometry, context.needs_input_grad[:3]), None
 
 
-def _convolve(layer: nn.Conv2d | nn.Conv3d, x: Tensor) -> Tensor:
+def _convolve(layer: Any, input: Tensor) -> Tensor:
     if layer.bias is None and suits_winograd(layer.weight, layer.stride[-1]):
-        return _Winograd.apply(x, None, [(0, x.shape[-2])], layer.weight)
-    return _Direct.apply(x, layer.weight, layer.bias, layer.stride[-1])
+        return _Winograd.apply(input, None, [(0, input.shape[-2])], layer.weight)
+    return _Direct.apply(input, layer.weight, layer.bias, layer.stride[-1])
 
 
 class _KernelWFFM(WFFM):

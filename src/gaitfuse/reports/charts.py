@@ -51,7 +51,7 @@ def tsne(embeddings: np.ndarray, people: Sequence[str]) -> np.ndarray | None:
     points = layout.fit_transform(distances(embeddings[rows], embeddings[rows]))
     axes = _axes(4.2, 3.6)
     colours = matplotlib.colormaps["tab20"](np.repeat(np.arange(len(groups)), [len(group) for group in groups]))
-    axes.scatter(*points.T, s=12, c=colours, linewidths=0)
+    axes.scatter(points[:, 0], points[:, 1], s=12, c=colours, linewidths=0)
     axes.set_axis_off()
     return _rendered(axes)
 

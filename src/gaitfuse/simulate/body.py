@@ -32,7 +32,7 @@ def dress(skeleton: Skeleton, traits: Traits) -> Body:
     chains = [*_head(skeleton, traits), *_trunk(skeleton, traits)]
     for side in range(2):
         chains += _limbs(skeleton, traits, side)
-    blobs, links = [], []
+    blobs, links = list[Blob](), list[tuple[int, int]]()
     for chain in chains:
         links += pairwise(range(len(blobs), len(blobs) + len(chain)))
         blobs += chain

@@ -27,8 +27,8 @@ def _noise() -> np.ndarray:
     return fields / fields.std((1, 2), keepdims=True)
 
 
-def segment(masks: np.ndarray, flaws: Traits, rng: Generator) -> np.ndarray:
-    """One walk's perfect masks, spoiled and aligned. `flaws` are that walk's."""
+def segment(masks: np.ndarray, unseen: np.ndarray, flaws: Traits, rng: Generator) -> np.ndarray:
+    """One walk's perfect masks, spoiled and aligned. `unseen` is each frame's share that is cut off below."""
     frames, ground = len(masks), (SIZE + BODY_PIXELS) // 2
     if flaws.shadow:
         centre, size = (
@@ -36,12 +36,11 @@ def segment(masks: np.ndarray, flaws: Traits, rng: Generator) -> np.ndarray:
             (int(BODY_PIXELS * flaws.shadow), 2),
         )
         masks |= cv2.ellipse(np.zeros((SIZE, SIZE), np.uint8), centre, size, 0, 0, 360, 255, -1)
-    if flaws.cut_off:  # by the image's edge or by something in front, more and more towards one end of the walk
-        hidden = flaws.cut_off * np.linspace(-1.5, 1, frames)[:: rng.choice((-1, 1))]
-        masks *= (np.arange(SIZE) < ground + 4 - BODY_PIXELS * hidden[:, None])[..., None]
-    soft = cv2.GaussianBlur(masks.reshape(-1, SIZE), (0, 0), flaws.blur, sigmaY=flaws.blur * flaws.stretch).reshape(
-        masks.shape
-    )
+    if flaws.cut_off:
+        masks *= (np.arange(SIZE) < ground + 4 - BODY_PIXELS * unseen[:, None])[..., None]
+    soft = cv2.GaussianBlur(
+        masks.reshape(-1, SIZE), (0, 0), float(flaws.blur), sigmaY=float(flaws.blur * flaws.stretch)
+    ).reshape(masks.shape)
     strengths = np.array([flaws.threshold, flaws.ripple, flaws.grain, flaws.holes], np.float32)
     return _threshold(soft, _noise(), rng.integers(1024 - SIZE, size=(frames, 2)), strengths)
 
@@ -65,7 +64,9 @@ def _threshold(soft: np.ndarray, noise: np.ndarray, windows: np.ndarray, strengt
     return silhouettes
 
 
-def estimate_pose(joints: np.ndarray, towards_camera: np.ndarray, flaws: Traits, rng: Generator) -> np.ndarray:
+def estimate_pose(
+    joints: np.ndarray, towards_camera: np.ndarray, unseen: np.ndarray, flaws: Traits, rng: Generator
+) -> np.ndarray:
     """Projected joints (frame, 17, 2) as keypoints in pixels. `flaws` have a row for each frame."""
     height = np.ptp(joints[..., 1], axis=1)[:, None, None]
     hidden = (-towards_camera[:, 1:2] * _JOINT_SIDES).clip(0) * _HIDES
@@ -75,6 +76,9 @@ def estimate_pose(joints: np.ndarray, towards_camera: np.ndarray, flaws: Traits,
     confidence = flaws.confidence[:, None] - flaws.doubt[:, None] * (
         0.45 * hidden + 0.1 * rng.random(hidden.shape) * _DIFFICULTY
     )
+    edge = joints[..., 1].max(1, keepdims=True) + height[:, 0] * (0.08 - 1.12 * unseen[:, None])
+    confidence *= np.where(joints[..., 1] > edge, 0.2, 1)  # an estimator puts what it cannot see on the edge
+    joints[..., 1] = np.minimum(joints[..., 1], edge)
     keypoints = np.dstack([joints * _FOCAL_PIXELS + _IMAGE_CENTRE, confidence.clip(0.05, 1)]).astype(np.float32)
     swapped = rng.random(len(joints)) < flaws.leg_swaps * np.abs(towards_camera[:, 1])
     keypoints[swapped, 13:] = keypoints[swapped][:, MIRRORED[13:]]

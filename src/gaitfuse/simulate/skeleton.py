@@ -48,7 +48,7 @@ def stride_seconds(traits: Traits) -> np.ndarray:
 
 
 def pose(traits: Traits, seconds: np.ndarray) -> Skeleton:
-    """`traits` has a row for each of the `seconds`. The pelvis is above the origin, and the lower foot on the ground."""
+    """`traits` has a row for each of the `seconds`. The pelvis is above the origin, and a foot on the ground."""
     wander = np.sin(seconds[:, None] * [1.3, 0.9, 1.7] + traits.wobble)  # no two strides are quite alike
     phase = traits.start + 2 * np.pi * seconds / stride_seconds(traits) + 0.12 * wander[:, 0]
     angles = (phase[:, None] + [0, np.pi])[..., None] * _HARMONICS

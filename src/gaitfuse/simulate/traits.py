@@ -4,6 +4,7 @@ Body lengths are shares of stature, angles are radians, and the camera's lengths
 """
 
 import json
+from functools import cache
 from importlib.resources import files
 from typing import Any
 
@@ -49,9 +50,9 @@ class _Dice:
 def draw_people(rng: Generator, count: int) -> Traits:
     """What identifies a person. Proportions centre on Drillis and Contini's."""
     dice = _Dice(rng, count)
-    bulk, taper = dice.factor(0.12), dice.normal(0, 1)  # taper: wide shoulders and narrow hips, or the reverse
+    bulk, taper = 0.97 * dice.factor(0.11), dice.normal(0, 1)  # taper: wide shoulders and narrow hips, or the reverse
     stature = dice.normal(1.72 + 0.04 * taper, 0.07)
-    curves = np.tensordot(dice.normal(0, 1.25, len(_CURVE_COMPONENTS)), _CURVE_COMPONENTS, 1)
+    curves = np.tensordot(dice.normal(0, 1.4, len(_CURVE_COMPONENTS)), _CURVE_COMPONENTS, 1)
     return Traits(
         stature=stature,
         thigh=dice.normal(0.238, 0.009),
@@ -70,9 +71,9 @@ def draw_people(rng: Generator, count: int) -> Traits:
         seat=np.array([0.068, 0.098]) * dice.factor(0.05, 2) * (bulk**0.9 * np.exp(-0.04 * taper))[:, None],
         leg_girth=dice.factor(0.06, 3) * bulk[:, None] ** 0.8,
         arm_girth=dice.factor(0.07) * bulk,
-        lean=dice.normal(0.04, 0.04),
-        stoop=dice.normal(0.08, 0.09),
-        head_forward=dice.normal(0.25, 0.13),
+        lean=dice.normal(0.04, 0.05),
+        stoop=dice.normal(0.1, 0.12),
+        head_forward=dice.normal(0.25, 0.16),
         sway_back=dice.normal(0.006, 0.007),
         side_lean=dice.normal(0, 0.015),
         curves=MEAN_CURVES + curves,
@@ -89,6 +90,27 @@ def draw_people(rng: Generator, count: int) -> Traits:
         shoulder_turn=0.07 * dice.factor(0.45),
         stride_seconds=dice.normal(1.08, 0.07),
     )
+
+
+def describe(people: Traits) -> np.ndarray:
+    """(person, trait): what identifies each, in standard deviations from the average person."""
+    mean, deviation = _population()
+    return ((_as_numbers(people) - mean) / deviation).astype(np.float32)
+
+
+def _as_numbers(people: Traits) -> np.ndarray:
+    first_harmonics = people.curves[..., [0, 1, 2, 5, 6]]  # the higher ones are too slight to see
+    return np.hstack([values.reshape(len(values), -1) for values in (people | {"curves": first_harmonics}).values()])
+
+
+@cache
+def _population() -> tuple[np.ndarray, np.ndarray]:
+    numbers = _as_numbers(draw_people(np.random.default_rng(0), 4000))
+    return numbers.mean(0), numbers.std(0)
+
+
+def count_traits() -> int:
+    return len(_population()[0])
 
 
 def draw_outfits(rng: Generator, count: int) -> Traits:
@@ -114,11 +136,11 @@ def draw_outfits(rng: Generator, count: int) -> Traits:
 def draw_manners(rng: Generator, count: int) -> Traits:
     """How one walk differs from the same person's next: pace, and what the hands do."""
     dice = _Dice(rng, count)
-    hands = rng.choice(5, count, p=[0.64, 0.1, 0.1, 0.08, 0.08])[:, None]
+    hands = rng.choice(5, count, p=[0.72, 0.08, 0.08, 0.06, 0.06])[:, None]
     one_side = np.eye(2, dtype=bool)[rng.integers(2, size=count)]
     return Traits(
-        hurry=dice.normal(-0.1, 0.55),
-        drift=np.tensordot(dice.normal(0, 0.35, len(_CURVE_COMPONENTS)), _CURVE_COMPONENTS, 1),
+        hurry=dice.normal(0, 0.45),
+        drift=np.tensordot(dice.normal(0, 0.3, len(_CURVE_COMPONENTS)), _CURVE_COMPONENTS, 1),
         arm_vigour=dice.factor(0.15, 2),
         slouch=dice.normal(0, 0.015),
         gaze=dice.normal(0, 0.07),
@@ -146,7 +168,7 @@ def draw_cameras(rng: Generator, count: int) -> Traits:
 
 
 def draw_flaws(rng: Generator, count: int) -> Traits:
-    """The errors of a segmenter, smooth like a network's or ragged like background subtraction's, and of a pose model."""
+    """The errors of a segmenter (smooth as a network's, or ragged as background subtraction's) and a pose model."""
     dice = _Dice(rng, count)
     ragged = dice.chance(0.2)
     return Traits(
@@ -158,10 +180,11 @@ def draw_flaws(rng: Generator, count: int) -> Traits:
         holes=ragged * dice.between(0, 1) ** 2,
         shadow=ragged * dice.chance(0.4) * dice.between(0.02, 0.2),
         cut_off=dice.chance(0.2) * dice.between(0.05, 0.8),
-        jitter=0.005 * dice.factor(0.5),
-        joint_bias=dice.normal(0, 0.004, 17, 2),
+        cut_late=dice.chance(0.5),
+        jitter=0.004 * dice.factor(0.5),
+        joint_bias=dice.normal(0, 0.005, 17, 2),
         hip_offset=dice.normal(0.01, 0.01),
         confidence=dice.between(0.75, 1.0),
-        doubt=dice.between(0, 1),
+        doubt=dice.between(0, 1.4),
         leg_swaps=dice.between(0, 0.08),
     )

@@ -7,7 +7,7 @@ from gaitfuse.simulate import traits
 from gaitfuse.simulate.body import coco_joints, dress
 from gaitfuse.simulate.camera import Camera
 from gaitfuse.simulate.sensing import estimate_pose, segment
-from gaitfuse.simulate.skeleton import pose
+from gaitfuse.simulate.skeleton import pose, stride_seconds
 from gaitfuse.simulate.traits import Traits
 from gaitfuse.walk import Walk
 
@@ -15,6 +15,7 @@ FPS = 25.0
 VIEWS = (0, 45, 90, 135, 180)
 CONDITIONS = ("first", "again", "changed")
 """The same outfit twice, then another."""
+_OTHER_OUTFIT = 0.25  # the chance for each of a stranger's walks
 _LABORATORY = {
     "distance": 7.0,
     "elevation": 2.0,
@@ -37,16 +38,21 @@ def film(walks: Traits, seconds: np.ndarray, rng: Generator) -> tuple[np.ndarray
     frames = walks.rows(np.repeat(np.arange(count), length))
     skeleton, camera = pose(frames, seconds.ravel()), Camera(frames, seconds.ravel())
     masks = np.split(camera.silhouettes(dress(skeleton, frames)), count)
-    silhouettes = np.stack([segment(masks[walk], walks.rows(walk), rng) for walk in range(count)])
-    keypoints = estimate_pose(camera.project(coco_joints(skeleton, frames))[0], camera.towards, frames, rng)
+    # The image's edge, or something in front, hides more and more of the body towards one end of the walk.
+    progress = np.linspace(-1, 1, length) * np.where(walks.cut_late, 1, -1)[:, None]
+    unseen = (walks.cut_off[:, None] * (1.25 * progress - 0.25)).clip(0)
+    silhouettes = np.stack([segment(masks[walk], unseen[walk], walks.rows(walk), rng) for walk in range(count)])
+    keypoints = estimate_pose(
+        camera.project(coco_joints(skeleton, frames))[0], camera.towards, unseen.ravel(), frames, rng
+    )
     return silhouettes, keypoints.reshape(count, length, 17, 3)
 
 
-def _draw_walks(rng: Generator, people: int, changed: np.ndarray) -> Traits:
+def _draw_walks(rng: Generator, people: Traits, changed: np.ndarray) -> Traits:
     """As many walks as `changed` has flags, person by person. A flagged one is in another outfit."""
-    count = len(changed)
-    walks = Traits(traits.draw_people(rng, people) | traits.draw_outfits(rng, people))
-    walks = walks.rows(np.repeat(np.arange(people), count // people)).replaced(changed, traits.draw_outfits(rng, count))
+    count, each = len(changed), len(changed) // len(people.stature)
+    walks = Traits(people | traits.draw_outfits(rng, count // each))
+    walks = walks.rows(np.arange(count) // each).replaced(changed, traits.draw_outfits(rng, count))
     return Traits(
         walks | traits.draw_manners(rng, count) | traits.draw_cameras(rng, count) | traits.draw_flaws(rng, count)
     )
@@ -56,7 +62,7 @@ def simulate_person(number: int, seed: int = 0, frames: int = 40) -> list[Walk]:
     """One person in every condition and view. The seed is in the name, since other seeds give other people."""
     rng = np.random.default_rng([seed, number])
     labels = [(condition, view) for condition in CONDITIONS for view in VIEWS]
-    walks = _draw_walks(rng, 1, np.array([condition == "changed" for condition, _ in labels]))
+    walks = _draw_walks(rng, traits.draw_people(rng, 1), np.array([condition == "changed" for condition, _ in labels]))
     # As in a laboratory: fixed cameras and one segmenter, whose errors are mild.
     walks |= {name: np.full(len(labels), value) for name, value in _LABORATORY.items()}
     walks["azimuth"] = np.radians([view + rng.normal(0, 4) for _, view in labels])
@@ -64,7 +70,8 @@ def simulate_person(number: int, seed: int = 0, frames: int = 40) -> list[Walk]:
     name = f"sim{seed}-{number:04d}"
     return [
         Walk(
-            *arrays,
+            silhouettes,
+            keypoints,
             name,
             condition,
             f"{view:03d}",
@@ -73,16 +80,17 @@ def simulate_person(number: int, seed: int = 0, frames: int = 40) -> list[Walk]:
             FPS,
             "robust",
         )
-        for *arrays, (condition, view) in zip(*film(walks, seconds, rng), labels, strict=True)
+        for silhouettes, keypoints, (condition, view) in zip(*film(walks, seconds, rng), labels, strict=True)
     ]
 
 
-def simulate_strangers(
-    rng: Generator, people: int, walks: int, frames: int, chosen: np.ndarray
+def film_people(
+    rng: Generator, people: Traits, walks: int, frames: int, chosen: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The `chosen` of `people` × `walks` clips of people who never come again. Each spans about a stride."""
-    count = people * walks
-    drawn = _draw_walks(rng, people, rng.random(count) < 0.15)
-    moments = (np.arange(frames) + rng.uniform(-0.3, 0.3, (count, frames))) / frames - 0.5
-    seconds = rng.uniform(-1, 1, (count, 1)) + rng.uniform(1.0, 1.4, (count, 1)) * moments
+    """The `chosen` clips out of `walks` for each of the people, from any direction."""
+    count = len(people.stature) * walks
+    drawn = _draw_walks(rng, people, rng.random(count) < _OTHER_OUTFIT)
+    # Evenly spaced phases, from several strides: then a few frames average to nearly what the whole walk would.
+    strides = np.arange(frames) / frames + np.sort(rng.integers(-1, 1, (count, frames), endpoint=True)) - 0.5
+    seconds = rng.uniform(-0.5, 0.5, (count, 1)) + stride_seconds(drawn)[:, None] * strides
     return film(drawn.rows(chosen), seconds[chosen], rng)

@@ -28,7 +28,7 @@ class _Whole(nn.Module):
         self.model, self.objective, self._world, self._half = model, objective, world, half
         self.pool = model.pool
 
-    def forward(self, clips: Tensor, people: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+    def forward(self, clips: Tensor, people: Tensor, traits: Tensor | None) -> tuple[Tensor, dict[str, Tensor]]:
         model = self.model
         with torch.autocast(clips.device.type, self._half) if self._half else nullcontext():
             feature_map = model.refine(self.pool(*model.config.unstack(clips)))
@@ -36,7 +36,7 @@ class _Whole(nn.Module):
         if not model.config.needs_every_input and model.config.inputs == "both":
             first = torch.arange(feature_map.shape[1], device=clips.device).view(-1, 1, 1) < feature_map.shape[1] // 2
             maps += [maps[0] * first, maps[0] * ~first]  # as each modality alone would give
-        return self.objective([self._world.gather(model.embed(each)) for each in maps], people)
+        return self.objective([self._world.gather(model.embed(each)) for each in maps], people, traits)
 
 
 class Learner:
@@ -87,11 +87,11 @@ class Learner:
     def step(self, batch: Batch, learning_rate: float) -> dict[str, float]:
         """The losses before the update. A step whose loss is not finite changes nothing."""
         device = self._world.device
-        clips, people = (torch.from_numpy(array).to(device, non_blocking=True) for array in batch)
+        tensors = [None if array is None else torch.from_numpy(array).to(device, non_blocking=True) for array in batch]
         statistics = [buffer for buffer in self._whole.buffers() if buffer.is_floating_point()]
         before = torch.cat(statistics)
         self._optimizer.zero_grad()
-        loss, terms = self._run(clips, people)
+        loss, terms = self._run(*tensors)
         self._scaler.scale(loss).backward()
         values = dict(zip(("loss", *terms), torch.stack([loss, *terms.values()]).tolist(), strict=True))
         if loss.isfinite():

@@ -61,7 +61,7 @@ def train(
             _run_steps(plan, learner, step, world, folder, dataset, log)
         except torch.OutOfMemoryError:
             raise GaitfuseError(
-                f"{world.device} ran out of memory; add --set machine.recompute=true, use more devices, or shrink the batch"
+                f"{world.device} ran out of memory; add --set machine.recompute=true or more devices"
             ) from None
         if world.leads:
             save_run(folder, learner, plan.recipe.steps)

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from gaitfuse.models.blocks import Neck, PartLinear
+from gaitfuse.simulate.traits import count_traits
 from gaitfuse.training.recipe import Loss
 
 
@@ -31,7 +32,7 @@ def triplet_loss(embeddings: Tensor, people: Tensor, margin: float) -> tuple[Ten
 
 
 def contrastive_loss(probes: Tensor, gallery: Tensor, people: Tensor, temperature: float) -> Tensor:
-    """How badly a softmax over distances picks each walk's own person from the other walks, part by part and whole."""
+    """How badly a softmax over distances picks each walk's own person from the other walks."""
     itself = torch.eye(len(people), dtype=torch.bool, device=people.device)
     own = (people[:, None] == people) & ~itself
     logits = (-part_distances(probes, gallery).mean(0).square() / temperature).masked_fill(itself, -torch.inf)
@@ -46,8 +47,14 @@ class Objective(nn.Module):
         self.settings = settings
         if settings.cross_entropy:
             self.neck, self.classifier = Neck(parts, dim), PartLinear(parts, dim, people)
+        if settings.traits:  # each walk then teaches dozens of numbers, and not only who it is not
+            reading = nn.Linear(parts * dim, count_traits(), bias=False)
+            nn.init.zeros_(reading.weight)
+            self.traits = nn.Sequential(nn.Flatten(), nn.BatchNorm1d(parts * dim, affine=False), reading)
 
-    def forward(self, versions: list[Tensor], people: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+    def forward(
+        self, versions: list[Tensor], people: Tensor, traits: Tensor | None = None
+    ) -> tuple[Tensor, dict[str, Tensor]]:
         """The total, and its terms. `versions` are the same walks, embedded from each combination of modalities."""
         settings, terms = self.settings, {}
         embeddings, labels = torch.cat(versions), people.repeat(len(versions))
@@ -63,5 +70,10 @@ class Objective(nn.Module):
             pairs = [(version, version) for version in versions] + list(pairwise(versions[1:]))
             losses = [contrastive_loss(*pair, people, settings.temperature) for pair in pairs]
             terms["contrastive"] = torch.stack(losses).mean()
+        if settings.traits and traits is not None:
+            errors = [
+                functional.mse_loss(self.traits(version) / 5, traits[people]) for version in versions
+            ]  # ÷ 5: small first steps
+            terms["traits"] = torch.stack(errors).mean()
         weights = {name: getattr(settings, name, 0) for name in terms}
         return torch.stack([weights[name] * term for name, term in terms.items()]).sum(), terms

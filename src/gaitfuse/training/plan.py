@@ -7,7 +7,6 @@ import numpy as np
 import torch
 
 from gaitfuse.data.batches import Batches
-from gaitfuse.data.sampling import Sampling
 from gaitfuse.data.store import Dataset, Record
 from gaitfuse.errors import GaitfuseError, some, warn
 from gaitfuse.inference.recognizer import model_path
@@ -39,12 +38,8 @@ def make_plan(name: str, original: Recipe, recipe: Recipe, dataset: Dataset | No
             raise GaitfuseError(f"recipe {name} trains on a data set; give one with --data")
         people, held_out = _split(dataset, recipe, model)
         if len(people) < recipe.batch.people:
-            warn(
-                f"a batch has {len(people)} people, all there are to train on, and not the recipe's {recipe.batch.people}"
-            )
-            recipe = recipe.model_copy(
-                update={"batch": Sampling(**recipe.batch.model_dump() | {"people": len(people)})}
-            )
+            warn(f"a batch has {len(people)} people, all there are, and not the recipe's {recipe.batch.people}")
+            recipe = recipe.model_copy(update={"batch": recipe.batch.model_copy(update={"people": len(people)})})
         digests = sorted({*model.card.people, *map(person_digest, people)})
         facts |= {"alignment": dataset.header.alignment, "dataset": dataset.header.fingerprint, "people": digests}
     if (size := recipe.batch.people * recipe.batch.walks) % world.size:

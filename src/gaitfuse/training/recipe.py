@@ -35,7 +35,8 @@ class Loss(Settings):
     triplet: NonNegativeFloat = 1.0
     cross_entropy: NonNegativeFloat = 1.0
     contrastive: NonNegativeFloat = 0.0
-    """The three weights."""
+    traits: NonNegativeFloat = 0.0
+    """The four weights. The last is for reading a simulated person's build and gait from their embedding."""
     margin: NonNegativeFloat = 0.2
     smoothing: float = Field(0.1, ge=0, lt=1)
     scale: PositiveFloat = 16.0
@@ -85,6 +86,8 @@ class Recipe(Settings):
         _ = self.config
         if self.simulate and self.loss.cross_entropy:
             raise ValueError("simulated strangers never come twice, so loss.cross_entropy must be 0")
+        if self.loss.traits and not self.simulate:
+            raise ValueError("only simulated people's traits are known, so loss.traits needs simulate")
         if not (self.loss.triplet or self.loss.cross_entropy or self.loss.contrastive):
             raise ValueError("every loss has a weight of 0")
         return self
@@ -114,7 +117,7 @@ class Recipe(Settings):
 
 
 def flattened(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in table.items():
         flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
     return flat

@@ -22,7 +22,7 @@ class _Header(Settings):
 
 def start_run(folder: Path, card: ModelCard, recipe: Recipe) -> tuple[int, dict[str, Tensor]]:
     """The step and the state to go on from: 0 and nothing in a new folder. Another job's run is refused."""
-    step, state = 0, {}
+    step, state = 0, dict[str, Tensor]()
     if (folder / CHECKPOINT).exists():
         state, header = read_tensors(folder / CHECKPOINT, "a gaitfuse checkpoint")
         earlier = _Header.parse_stored(header, folder / CHECKPOINT).card

@@ -29,7 +29,8 @@ class Video:
         with blaming(path, "is not a video that can be read, or is cut short", av.FFmpegError, OSError, ValueError):
             options = {"protocol_whitelist": "file", "format_whitelist": _FORMATS}
             self._container: Any = av.open(f"file:{path.absolute()}", options=options, metadata_errors="ignore")
-        self._stream = stream = self._container.streams.best("video")
+        stream: Any = self._container.streams.best("video")
+        self._stream = stream
         if stream is None or not 0 < stream.width * stream.height <= _MOST_PIXELS:
             self._container.close()
             raise GaitfuseError(f"{path}: has no picture of up to 8192 × 8192 pixels")

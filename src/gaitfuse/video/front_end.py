@@ -18,7 +18,25 @@ if TYPE_CHECKING:
     from gaitfuse.video.detector import Detector
     from gaitfuse.video.pose_model import PoseModel
 
-VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".mts", ".m2ts", ".ts", ".wmv", ".flv", ".3gp", ".ogv", ".mxf", ".gif")  # fmt: skip
+VIDEO_SUFFIXES = (
+    ".mp4",
+    ".mov",
+    ".m4v",
+    ".avi",
+    ".mkv",
+    ".webm",
+    ".mpg",
+    ".mpeg",
+    ".mts",
+    ".m2ts",
+    ".ts",
+    ".wmv",
+    ".flv",
+    ".3gp",
+    ".ogv",
+    ".mxf",
+    ".gif",
+)
 _MOST_FRAMES_A_SECOND = 35
 _REASONS = {
     "small": "people are too small, under 48 pixels tall",

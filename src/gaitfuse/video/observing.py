@@ -21,7 +21,7 @@ class Observation:
     silhouette: np.ndarray
     keypoints: np.ndarray
     colours: np.ndarray
-    """CIELAB of the upper and the lower clothes, (2, 3). They keep people apart within a video, and are never stored."""
+    """CIELAB of the upper and the lower clothes, (2, 3), which keep people apart within a video."""
     whole: bool
     """No edge of the image cuts the body."""
     crowded: bool = False

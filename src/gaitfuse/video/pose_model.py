@@ -71,5 +71,7 @@ class BlazePose:
         # Its visibility is near 0 for a far limb that it still places well; the root is nearer to others' confidence.
         confidence = (1 + np.exp(-landmarks[:, 3].clip(-30, 30))) ** -0.5
         keypoints = np.c_[points, confidence][list(FROM_MEDIAPIPE)].astype(np.float32)
-        following = Square.around(*points[33], side=max(2.5 * float(np.linalg.norm(points[34] - points[33])), 8))
+        following = Square.around(
+            points[33, 0], points[33, 1], max(2.5 * float(np.linalg.norm(points[34] - points[33])), 8)
+        )
         return Person((logits[0, ..., 0] > 0).view(np.uint8), keypoints, following)

@@ -1,0 +1,35 @@
+import platform
+import sys
+import tempfile
+from pathlib import Path
+
+import torch
+
+from benchmarks import files, networks, searching, video
+from gaitfuse.threads import usable_cores
+
+JOBS = {
+    "embed": networks.embedding,
+    "train": networks.training,
+    "gpu": networks.on_a_gpu,
+    "long-walk": networks.long_walks,
+    "maps": files.maps,
+    "loader": files.loader,
+    "import": files.importing,
+    "many-walks": files.many_walks,
+    "commands": files.commands,
+    "score": searching.scoring,
+    "grew": searching.scoring_grew,
+    "gallery": searching.identifying,
+    "video": video.one_walker,
+    "long-video": video.half_an_hour,
+}
+
+if unknown := set(sys.argv[1:]) - JOBS.keys():
+    sys.exit(f"no such job: {', '.join(unknown)}; choose from {', '.join(JOBS)}")
+print(
+    f"{platform.machine()}, {usable_cores()} cores, {torch.backends.cpu.get_cpu_capability()}, torch {torch.__version__}"
+)
+for name in sys.argv[1:] or JOBS:
+    with tempfile.TemporaryDirectory() as folder:
+        JOBS[name](Path(folder))

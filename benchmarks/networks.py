@@ -1,0 +1,128 @@
+"""Embedding and training, beside the same modules in eager PyTorch, ONNX Runtime and OpenVINO."""
+
+import copy
+import logging
+import sys
+import warnings
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import torch
+
+from benchmarks.timing import race, walk_of
+from gaitfuse import Recognizer, Walk, create_model, list_models, skeleton_maps
+from gaitfuse.data.batches import Batch
+from gaitfuse.kernels.memory import recycling
+from gaitfuse.models.base import GaitModel
+from gaitfuse.threads import usable_cores
+from gaitfuse.training.learner import Learner
+from gaitfuse.training.recipe import Recipe
+from gaitfuse.training.world import World
+
+sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+import openvino  # noqa: E402 (only once its usage reports cannot load)
+
+Inputs = dict[str, np.ndarray]
+
+
+def _inputs(model: GaitModel, walk: Walk) -> Inputs:
+    inputs = {"silhouettes": walk.silhouettes[None, None] / np.float32(255)}
+    if "keypoints" in model.config.modalities:
+        inputs["maps"] = np.ascontiguousarray(
+            skeleton_maps(walk.keypoints, model.config.map_style).swapaxes(0, 1)[None]
+        )
+    return inputs
+
+
+def _eager(model: GaitModel, inputs: Inputs) -> np.ndarray:
+    device = model.head.weight.device
+    with torch.inference_mode(), torch.autocast("cuda", torch.float16, enabled=device.type == "cuda"):
+        tensors = {name: torch.from_numpy(array).to(device) for name, array in inputs.items()}
+        return model(tensors["silhouettes"], tensors.get("maps")).float().cpu().numpy()
+
+
+def _runtimes(model: GaitModel, path: Path) -> dict[str, Callable[[Inputs], np.ndarray]]:
+    """On a standard export of the plain module, in float32."""
+    example = {name: torch.from_numpy(array) for name, array in _inputs(model, walk_of(30)).items()}
+    shapes = [{2: torch.export.Dim.DYNAMIC} if name in example else None for name in ("silhouettes", "maps")]
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            model, (example["silhouettes"], example.get("maps")), path, dynamic_shapes=shapes, verbose=False
+        )
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = usable_cores()
+    session = onnxruntime.InferenceSession(path, options)
+    compiled = openvino.Core().compile_model(
+        path, "CPU", {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY"}
+    )
+    return {"ONNX Runtime": lambda inputs: session.run(None, inputs)[0], "OpenVINO": lambda inputs: compiled(inputs)[0]}
+
+
+def _each(run: Callable[[Inputs], np.ndarray], model: GaitModel, walks: list[Walk]) -> np.ndarray:
+    return np.concatenate([run(_inputs(model, walk)) for walk in walks])
+
+
+def embedding(folder: Path) -> None:
+    for name in list_models():
+        model = create_model(name).eval()
+        runs = {"eager PyTorch": partial(_eager, model), **_runtimes(model, folder / f"{name}.onnx")}
+        recognizer = Recognizer(model, "cpu")
+        for frames in (30, 120):
+            walks = [walk_of(frames)] * (4 if "lite" in name else 1)
+            rivals = {"gaitfuse": partial(recognizer.embed, walks)} | {
+                key: partial(_each, run, model, walks) for key, run in runs.items()
+            }
+            ours, plain, *_ = (job() for job in rivals.values())
+            error = np.linalg.norm(ours - plain) / np.linalg.norm(plain)
+            race(f"embed, {name}, {frames} frames (error {error:.0e})", rivals, frames * len(walks), warm=False)
+    walks = [walk_of(frames) for frames in (30, 60, 90, 120)] * 4
+    race("embed, default", {"gaitfuse": partial(Recognizer.load("default", "cpu").embed, walks)}, 1200)
+
+
+def _race_steps(name: str, walks: int, device: str) -> None:
+    model, recipe, world = create_model(name), Recipe(model=name, steps=1), World(torch.device(device))
+    clip = np.concatenate(list(_inputs(model, walk_of(30)).values()), 1)
+    batch = Batch(np.concatenate([np.roll(clip, shift, 4) for shift in range(walks)]), np.arange(walks) // 2)
+    learners = {
+        label: Learner(copy.deepcopy(model), recipe, 100, world, plain=plain)
+        for label, plain in (("gaitfuse", False), ("eager PyTorch", True))
+    }
+    with recycling():
+        steps = {label: partial(learner.step, batch, 0.001) for label, learner in learners.items()}
+        race(f"a training step, {name}, {walks} walks of 30 frames, {device}", steps, 30 * walks)
+
+
+def training(_: Path) -> None:
+    for name, walks in (("gaitmaff", 4), ("gaitcsf", 4), ("gaitmaff-lite", 16), ("gaitcsf-lite", 16)):
+        _race_steps(name, walks, "cpu")
+
+
+def on_a_gpu(_: Path) -> None:
+    if not torch.cuda.is_available():
+        print("\nGPU: not measured, as there is none")
+        return
+    walks = [walk_of(frames) for frames in range(30, 121, 10)] * 20
+    for name in ("gaitmaff", "gaitcsf"):
+        _race_steps(name, 32, "cuda")
+        model = create_model(name).eval().cuda()
+        rivals = {
+            f"gaitfuse, {precision}": partial(Recognizer(model, "cuda", precision).embed, walks)
+            for precision in ("bfloat16", "float32")
+        }
+        race(
+            f"embed, {name}, cuda",
+            rivals | {"eager, float16": partial(_each, partial(_eager, model), model, walks)},
+            sum(map(len, walks)),
+        )
+
+
+def long_walks(_: Path) -> None:
+    for name in ("gaitmaff", "gaitcsf"):
+        recognizer = Recognizer(create_model(name), "cpu")
+        recognizer.embed([walk_of(30)])
+        rivals = {f"{frames} frames": partial(recognizer.embed, [walk_of(frames)]) for frames in (300, 3000)}
+        race(f"one long walk, {name}", rivals, rounds=1, warm=False)

@@ -1,0 +1,62 @@
+"""Scoring and identifying."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.timing import race, walk_of
+from gaitfuse import Gallery, Recognizer, Walk, score
+from gaitfuse.gallery.file import GalleryFile
+
+
+def _embeddings(people: np.ndarray) -> np.ndarray:
+    """Each near its person's centre, but not so near that every probe finds it first."""
+    rng = np.random.default_rng(0)
+    centres, embeddings = rng.random((1000, 16, 256), np.float32) / 4, rng.random((len(people), 16, 256), np.float32)
+    for embedding, person in zip(embeddings, people, strict=True):
+        embedding += centres[person % 1000]
+    return embeddings
+
+
+def _by_sorting(embeddings: np.ndarray, people: np.ndarray, probe: np.ndarray) -> float:
+    apart = 0
+    for one, other in zip(embeddings[probe].swapaxes(0, 1), embeddings[~probe].swapaxes(0, 1), strict=True):
+        apart += np.sqrt(((one**2).sum(1)[:, None] + (other**2).sum(1) - 2 * one @ other.T).clip(0))
+    precisions = []
+    for row, person in zip(apart, people[probe], strict=True):
+        ranks = np.flatnonzero(people[~probe][row.argsort(kind="stable")] == person) + 1
+        precisions.append(np.mean(np.arange(1, len(ranks) + 1) / ranks))
+    return 100 * np.mean(precisions)
+
+
+def scoring(_: Path) -> None:
+    people, probe = np.arange(6369) % 1000, np.arange(6369) < 1000
+    embeddings, blank = _embeddings(people), [""] * len(people)
+    rivals = {
+        "gaitfuse": lambda: score(embeddings, people, blank, blank, "gait3d", probe)["all"]["mAP"],
+        "a full sort in NumPy": partial(_by_sorting, embeddings, people, probe),
+    }
+    np.testing.assert_allclose(*(job() for job in rivals.values()), atol=0.02)
+    race("scoring 1,000 × 5,369 walks of 16 × 256", rivals, rounds=5, warm=False)
+
+
+def scoring_grew(_: Path) -> None:
+    people, probe = np.r_[np.arange(24_000) % 6000, np.arange(6000, 240_000)], np.arange(258_000) < 12_000
+    embeddings, blank = _embeddings(people), [""] * len(people)
+    job = partial(score, embeddings, people, blank, blank, "grew", probe)
+    race("scoring 12,000 × 246,000 walks of 16 × 256", {"gaitfuse": job}, rounds=1, warm=False)
+
+
+def identifying(folder: Path) -> None:
+    recognizer, rng = Recognizer.load("default", "cpu"), np.random.default_rng(0)
+    file = GalleryFile(folder / "people.db", create=True)
+    for person in range(1000):
+        walks = [Walk(keypoints=pose) for pose in rng.random((100, 1, 17, 3))]
+        file.add(str(person), walks, rng.random((100, *recognizer.shape), np.float32), recognizer.fingerprint)
+    with Gallery(file, recognizer) as gallery:
+        race(
+            "identifying one walk of 60 frames among 100,000",
+            {"gaitfuse": partial(gallery.identify, [walk_of(60)])},
+            rounds=7,
+        )

@@ -1,0 +1,66 @@
+"""Timing rivals in turn, so that whatever else the machine does falls on all alike."""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from gaitfuse import Walk
+from gaitfuse.simulate.walkers import simulate_person
+
+SHARED = Path(os.environ.get("GAITFUSE_SHARED", "../shared"))
+_STATUS = Path("/proc/self/status")
+
+
+class Peak(float):
+    """Megabytes, which a rival that runs as a process of its own reports for itself."""
+
+
+def _megabytes(field: str) -> float:
+    return int(_STATUS.read_text().split(f"{field}:")[1].split()[0]) / 1000 if _STATUS.exists() else float("nan")
+
+
+def _measure(job: Callable[[], object]) -> tuple[float, float]:
+    time.sleep(0.15)  # the last rival's threads spin for a while before they sleep
+    if _STATUS.exists():
+        Path("/proc/self/clear_refs").write_text("5")
+    before, start = _megabytes("VmRSS"), time.perf_counter()
+    result = job()
+    return time.perf_counter() - start, result if isinstance(result, Peak) else _megabytes("VmHWM") - before
+
+
+def race(
+    title: str, rivals: dict[str, Callable[[], object]], frames: int = 0, rounds: int = 3, warm: bool = True
+) -> None:
+    """Print each rival's median time, its range, its peak of added memory, and its time over the first rival's."""
+    for job in rivals.values() if warm else ():
+        job()
+    results = np.array([[_measure(job) for job in rivals.values()] for _ in range(rounds)])  # (round, rival, 2)
+    print(f"\n{title}")
+    for name, (seconds, peaks) in zip(rivals, results.transpose(1, 2, 0), strict=True):
+        median = statistics.median(seconds)
+        rate = f"{frames / median:9,.0f} frames/s" if frames else ""
+        ratio = median / statistics.median(results[:, 0, 0])
+        spread = f"{seconds.min():.3f} to {seconds.max():.3f}"
+        print(f"  {name:26}{median:9.3f} s  ({spread}){rate}{peaks.max():8,.0f} MB{ratio:8.2f}×", flush=True)
+
+
+def command(*arguments: object) -> Peak:
+    """Run gaitfuse as users do. The peak is the whole process's."""
+    report = "import atexit, os; atexit.register(os.system, f'grep -s VmHWM /proc/{os.getpid()}/status')"
+    script = f"{report}; from gaitfuse.cli import main; main()"
+    printed = subprocess.run(
+        [sys.executable, "-c", script, *map(str, arguments)], check=True, capture_output=True, text=True
+    ).stdout
+    return Peak(int(printed.split()[-2]) / 1000 if "VmHWM" in printed else "nan")
+
+
+def walk_of(frames: int) -> Walk:
+    """Simulated, and repeated end to end if it is long."""
+    walk = simulate_person(frames, frames=min(frames, 120))[2]
+    return Walk(np.resize(walk.silhouettes, (frames, 64, 44)), np.resize(walk.keypoints, (frames, 17, 3)))

@@ -1,0 +1,93 @@
+"""Files as other programs write them, made from simulated walks."""
+
+import json
+import pickle
+import sys
+
+import cv2
+import numpy as np
+import torch
+
+from gaitfuse import skeleton_maps
+
+COMMAND = [sys.executable, "-m", "gaitfuse"]
+QUICK = {"steps": 3, "batch.people": 2, "batch.walks": 2, "batch.frames": 3}
+QUICK_OPTIONS = [word for key, value in QUICK.items() for word in ("--set", f"{key}={value}")]
+OPENPOSE_18 = [0, 15, 14, 17, 16, 5, 2, 6, 3, 7, 4, 11, 8, 12, 9, 13, 10]
+
+
+def masks_of(walk):
+    """Unaligned masks of 0 and 255, in which the walker crosses a larger image."""
+    masks = np.zeros((len(walk), 160, 240), np.uint8)
+    for frame, (mask, silhouette) in enumerate(zip(masks, walk.silhouettes, strict=True)):
+        left = 10 + frame % 100
+        mask[12:140, left : left + 88] = (cv2.resize(silhouette, (88, 128)) > 127) * 255
+    return masks
+
+
+def squares_of(walk):
+    return np.pad(walk.silhouettes, ((0, 0), (0, 0), (10, 10)))
+
+
+def write_images(folder, images, name="{}.png", first=0):
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, image in enumerate(images, first):
+        (folder / name.format(number)).write_bytes(cv2.imencode("." + name.rpartition(".")[2], image)[1].tobytes())
+    return folder
+
+
+def write(path, content):
+    """By the suffix: an array, JSON or text."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.suffix == ".npy":
+        np.save(path, content)
+    elif path.suffix == ".pkl":
+        path.write_bytes(pickle.dumps(content))
+    else:
+        path.write_text(json.dumps(content) if path.suffix == ".json" else content, "utf-8")
+    return path
+
+
+def alphapose(keypoints, first=0):
+    return [
+        {"image_id": f"{number}.jpg", "category_id": 1, "keypoints": pose.ravel().tolist(), "score": 2.5}
+        for number, pose in enumerate(keypoints, first)
+    ]
+
+
+def in_order(keypoints, places, count):
+    """COCO-17 joints moved to their places among `count`."""
+    joints = np.zeros((len(keypoints), count, 3), np.float32)
+    joints[:, places] = keypoints
+    return joints
+
+
+def openpose(*people):
+    return {"version": 1.3, "people": [{"pose_keypoints_2d": pose.ravel().tolist()} for pose in people]}
+
+
+def plain_embedding(model, walk):
+    """The whole walk through the plain module at once."""
+    silhouettes = None if walk.silhouettes is None else torch.tensor(walk.silhouettes)[None, None] / 255
+    maps = None
+    if walk.keypoints is not None:
+        maps = torch.tensor(skeleton_maps(walk.keypoints, model.config.map_style)).transpose(0, 1)[None]
+    with torch.no_grad():
+        return model.eval()(silhouettes, maps)[0].numpy()
+
+
+def scrambled(model):
+    """With statistics and gates far from their neutral first values, which would hide mistakes."""
+    generator = torch.Generator().manual_seed(0)
+    for name, tensor in model.state_dict().items():
+        if name.endswith(("running_var", "_weight", "norm.weight")):
+            tensor.uniform_(0.6, 1.4, generator=generator)
+        elif name.endswith(("running_mean", "bias")):
+            tensor.normal_(0, 0.2, generator=generator)
+    return model
+
+
+def relative_error(found, expected):
+    found, expected = np.asarray(found, float), np.asarray(expected, float)
+    assert found.shape == expected.shape
+    return np.linalg.norm(found - expected) / np.linalg.norm(expected)

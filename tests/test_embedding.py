@@ -1,0 +1,204 @@
+"""The fast paths against the plain modules."""
+
+import copy
+import os
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from helpers import plain_embedding, relative_error, scrambled
+
+from gaitfuse import GaitfuseError, Recognizer, Walk, create_model, list_models
+from gaitfuse.errors import GaitfuseWarning
+from gaitfuse.inference.engines import TapeEngine
+from gaitfuse.inference.export import export_onnx
+from gaitfuse.kernels.memory import allocate, recycling
+from gaitfuse.kernels.training import use_kernels
+from gaitfuse.models.blocks import Conv
+from gaitfuse.models.gaitmaff import WFFM
+
+SMALL = {"widths": (16, 16, 24, 32), "stem_stride": 2, "strips": 4, "embedding": 8}
+VARIANTS = [
+    ("gaitmaff-lite", {}),
+    ("gaitmaff-lite", {"widths": (6, 10, 12), "fusion": "concatenate", "temporal_pooling": "mean"}),
+    ("gaitcsf-lite", {"either_input": True, "temporal_pooling": "mean", "unit_length": True}),
+    ("gaitbase", SMALL),
+    ("deepgaitv2", SMALL | {"block": "3d"}),
+    ("skeletongait++", SMALL),
+]
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+
+
+def of_length(walks, frames):
+    arrays = (np.concatenate([getattr(walk, name) for walk in walks]) for name in ("silhouettes", "keypoints"))
+    return Walk(*(np.resize(array, (frames, *array.shape[1:])) for array in arrays))
+
+
+def assorted(walks, model):
+    chosen = [of_length(walks[start:], frames) for start, frames in enumerate((1, 2, 17, 141))]
+    if not model.config.needs_every_input:
+        chosen += [replace(chosen[2], keypoints=None), replace(chosen[3], silhouettes=None)]
+    return chosen
+
+
+def assert_embeds_as_plain(recognizer, model, walks, tolerance=1e-4):
+    for found, walk in zip(recognizer.embed(walks), walks, strict=True):
+        assert relative_error(found, plain_embedding(model, walk)) < tolerance
+
+
+@pytest.mark.parametrize("name", list_models())
+def test_every_model_embeds_as_its_plain_module_and_is_left_unchanged(name, walks):
+    model = scrambled(create_model(name))
+    before, recognizer = copy.deepcopy(model.state_dict()), Recognizer(model, "cpu")
+    assert model.training and all(torch.equal(before[key], value) for key, value in model.state_dict().items())
+    assert_embeds_as_plain(recognizer, model, [of_length(walks, 13)])
+
+
+@pytest.mark.parametrize(("name", "overrides"), VARIANTS)
+@pytest.mark.parametrize("engine", ["kernels", "tape", pytest.param("gpu", marks=needs_gpu)])
+def test_walks_of_any_length_are_embedded_whole(name, overrides, engine, walks):
+    model = scrambled(create_model(name, **overrides))
+    if engine == "tape":  # the GPU's path, on the CPU
+        recognizer = Recognizer(TapeEngine(model, torch.device("cpu"), frames=64))
+    else:
+        recognizer = Recognizer(model, "cuda" if engine == "gpu" else "cpu")
+    assert_embeds_as_plain(recognizer, model, assorted(walks, model))
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
+def test_bfloat16_stays_close(device, walks):
+    model = scrambled(create_model("gaitmaff-lite"))
+    engine = TapeEngine(model, torch.device(device), half=True, frames=48)
+    assert_embeds_as_plain(Recognizer(engine), model, walks[:2], tolerance=0.03)
+
+
+@pytest.mark.parametrize("name", ["gaitmaff-lite", "gaitcsf-lite"])
+def test_the_compiler_captures_the_tape_s_network_whole(name, walks):
+    model = scrambled(create_model(name))
+    engine = TapeEngine(model, torch.device("cpu"), frames=32)
+    engine._features = torch.compile(engine._features, backend="eager", fullgraph=True, dynamic=False)
+    assert_embeds_as_plain(Recognizer(engine), model, [of_length(walks, frames) for frames in (5, 9, 40)])
+
+
+def test_a_walk_s_embedding_depends_on_no_other(walks):
+    recognizer = Recognizer(create_model("gaitmaff-lite"), "cpu")
+    np.testing.assert_array_equal(recognizer.embed(walks[:3])[1], recognizer.embed(walks[1:2])[0])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
+def test_memory_does_not_grow_with_the_walk():
+    script = """
+import numpy as np, gaitfuse
+recognizer = gaitfuse.Recognizer(gaitfuse.create_model("gaitmaff-lite"), "cpu")
+walk = gaitfuse.Walk(np.full((3000, 64, 44), 9, np.uint8), np.random.rand(3000, 17, 3))
+for frames in (360, 3000):
+    recognizer.embed([gaitfuse.Walk(walk.silhouettes[:frames], walk.keypoints[:frames])])
+    print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+"""
+    short, long = map(int, subprocess.check_output([sys.executable, "-c", script]).split())
+    assert long - short < 40_000  # kB; the inputs alone would take 100,000 as floats
+
+
+def test_recycled_memory_is_never_in_use():
+    with recycling():
+        first = torch.from_numpy(allocate(1 << 16)[5:])
+        address = first.data_ptr() - 20
+        assert allocate(1 << 16).ctypes.data != address
+        del first
+        assert allocate(1 << 16).ctypes.data == address
+
+
+def gradients(model, *inputs):
+    inputs = [tensor.clone().requires_grad_() for tensor in inputs]
+    out = model(*inputs)
+    (out * torch.randn(out.shape, generator=torch.Generator().manual_seed(0))).sum().backward()
+    return [out.detach(), *(tensor.grad for tensor in (*inputs, *model.parameters())), *model.buffers()]
+
+
+@pytest.mark.parametrize(
+    ("layer", "shapes"),
+    [
+        (lambda: Conv(16, 48), [(2, 16, 3, 9, 6), (2, 48, 3, 9, 6)]),
+        (lambda: Conv(32, 32, span=3, slope=0.01), [(2, 32, 5, 8, 11)]),
+        (lambda: Conv(16, 16, slope=None).eval(), [(3, 16, 5, 7)]),
+        (lambda: Conv(3, 16, span=3, stride=2), [(2, 3, 2, 9, 7)]),
+        (lambda: Conv(16, 5, 1, norm=False, bias=True), [(2, 16, 2, 4, 3)]),
+        (lambda: WFFM(16, 32, [2, 8, 5, 1], False), [(2, 16, 3, 16, 6)]),
+        (lambda: WFFM(16, 16, [4, 4], True), [(1, 16, 4, 8, 11)]),
+    ],
+)
+def test_each_layer_s_gradients_and_statistics(layer, shapes):
+    torch.manual_seed(0)
+    plain, inputs = scrambled(layer()), [torch.randn(shape) + 1 for shape in shapes]
+    use_kernels(fast := copy.deepcopy(plain))
+    for found, expected in zip(gradients(fast, *inputs), gradients(plain, *inputs), strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-4 * max(float(expected.abs().max()), 1))
+
+
+@pytest.mark.parametrize("name", ["gaitmaff", "gaitcsf"])
+def test_whole_networks_gradients(name):
+    torch.manual_seed(0)
+    plain, inputs = create_model(name), (torch.rand(3, 1, 3, 64, 44), torch.rand(3, 2, 3, 64, 44))
+    use_kernels(fast := copy.deepcopy(plain))
+    for model in (fast, plain):
+        model(*inputs).square().sum().backward()
+    found, expected = (torch.cat([weight.grad.flatten() for weight in model.parameters()]) for model in (fast, plain))
+    assert relative_error(found, expected) < 1e-3
+
+
+def test_the_kernels_with_the_vectors_of_other_processors(tmp_path):
+    """A generic target gives the eight lanes and six rows that AVX2 and Arm get."""
+    environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    tests = f"{Path(__file__)}::test_each_layer_s_gradients_and_statistics"
+    subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", "--no-header", "-o", "verbosity_test_cases=-1", tests],
+        env=environment,
+        check=True,
+        capture_output=True,
+    )
+
+
+def test_another_alignment_is_converted_aloud(walk):
+    model = create_model("gaitcsf-lite")
+    model.card = model.card.updated(alignment="opengait")
+    shifted = replace(walk, silhouettes=np.roll(walk.silhouettes, 3, 2))
+    with pytest.warns(GaitfuseWarning, match="--alignment opengait"):
+        converted = Recognizer(model).embed([walk, shifted])
+    as_given = Recognizer(model).embed([replace(each, alignment=None) for each in (walk, shifted)])
+    assert relative_error(*converted) < relative_error(*as_given) / 3
+
+
+def test_a_missing_modality_is_named(walk):
+    with pytest.raises(GaitfuseError, match="has no keypoints, which gaitmaff-lite needs"):
+        Recognizer(create_model("gaitmaff-lite")).embed([replace(walk, keypoints=None)])
+    with pytest.raises(GaitfuseError, match="has no silhouettes, which gei needs"):
+        Recognizer.load("gei").embed([replace(walk, silhouettes=None)])
+
+
+@pytest.mark.parametrize(("name", "overrides"), [*VARIANTS, ("gaitcsf-lite", {})])
+def test_exported_models_take_any_number_of_frames(name, overrides, walks, tmp_path):
+    model = scrambled(create_model(name, **overrides))
+    export_onnx(model, tmp_path / "model.onnx")
+    recognizer = Recognizer.load(tmp_path / "model.onnx")
+    assert_embeds_as_plain(recognizer, model, assorted(walks, model))
+    assert recognizer.fingerprint == Recognizer(model).fingerprint
+
+
+def test_an_exported_model_needs_neither_torch_nor_gaitfuse(model_file, cli, tmp_path):
+    assert cli("model", "export", model_file, tmp_path / "model.onnx").status == 0
+    assert b"site-packages" not in (tmp_path / "model.onnx").read_bytes()
+    script = """
+import sys, numpy as np, onnxruntime, gaitfuse
+walk = gaitfuse.Walk(np.random.randint(0, 255, (9, 64, 44), np.uint8), np.random.rand(9, 17, 3))
+ours = gaitfuse.Recognizer.load(sys.argv[1]).embed([walk])
+assert "torch" not in sys.modules
+inputs = walk.silhouettes[None] / np.float32(255), gaitfuse.skeleton_maps(walk.keypoints).swapaxes(0, 1)
+feed = {name: np.stack([clip] * 3) for name, clip in zip(("silhouettes", "maps"), inputs)}
+bare = onnxruntime.InferenceSession(sys.argv[1]).run(["embedding"], feed)[0]
+np.testing.assert_allclose(bare[2], ours[0], atol=1e-5)
+"""
+    subprocess.run([sys.executable, "-c", script, tmp_path / "model.onnx"], check=True)

@@ -1,0 +1,71 @@
+"""Manifests as spreadsheets save them."""
+
+import contextlib
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gaitfuse import GaitfuseError
+from gaitfuse.io.manifest import read_manifest
+
+CLEAN = "person,view,silhouettes,role\n007,090,masks/a,gallery\nZoë 李,000,masks/b,probe\n"
+
+
+def read(folder, content):
+    (folder / "walks.csv").write_bytes(content.encode() if isinstance(content, str) else content)
+    return read_manifest(folder / "walks.csv")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        CLEAN.replace(",", ";"),
+        CLEAN.replace(",", "\t"),
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("person,view", "Person,VIEW").replace("probe", "Probe"),
+        CLEAN.replace(",", " , ").replace("007", "\u00a0007"),
+        CLEAN.replace("\n", "\n,,,\n\n"),
+        CLEAN.replace("\n", ",,\n"),
+        "Walks of 2026, by person,,\n\n" + CLEAN,
+        CLEAN.replace("/", "\\"),
+        CLEAN.replace("007", '"007"').replace("ë", "e\u0308"),
+        CLEAN + CLEAN.split("\n")[0],
+    ],
+)
+def test_each_spelling_gives_the_same_walks(content, tmp_path):
+    found = [(entry.person, entry.view, entry.silhouettes, entry.role) for entry in read(tmp_path, content).entries]
+    assert found == [("007", "090", tmp_path / "masks/a", "gallery"), ("Zoë 李", "000", tmp_path / "masks/b", "probe")]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (CLEAN.encode("utf-16"), "CSV UTF-8"),
+        (CLEAN.replace("person", "subject"), "no line names a person column"),
+        (CLEAN.replace("probe", "query"), "line 3: role is 'query'"),
+        (CLEAN.replace("007", ""), "line 2: names no person"),
+        (CLEAN.replace("007", "Lee, Ada"), "line 2: has more cells"),
+        (CLEAN.replace("masks/b", "masks/a"), "line 3: lists the same files as line 2"),
+        (CLEAN.replace("masks/b", ""), "line 3: must name a video"),
+        (CLEAN.replace("view", "person"), "two person columns"),
+        (CLEAN.split("\n")[0], "lists no walks"),
+    ],
+)
+def test_what_is_ambiguous_is_named(content, message, tmp_path):
+    with pytest.raises(GaitfuseError, match=f"walks.csv.*{message}"):
+        read(tmp_path, content)
+
+
+def test_a_misspelt_column_is_not_dropped_silently(tmp_path):
+    assert "ignored: veiw" in read(tmp_path, CLEAN.replace("view", "veiw")).notes[0]
+
+
+@given(place=st.integers(0, len(CLEAN)), inserted=st.text('",;\n\r\t\0 a\\', max_size=4))
+def test_damaged_manifests_are_read_or_refused(place, inserted, tmp_path_factory):
+    with contextlib.suppress(GaitfuseError):
+        entries = read(tmp_path_factory.mktemp("fuzz"), CLEAN[:place] + inserted + CLEAN[place:]).entries
+        assert all(entry.person and entry.source for entry in entries)

@@ -1,0 +1,138 @@
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gaitfuse import GaitfuseError, distances, score
+from gaitfuse.errors import GaitfuseWarning
+from gaitfuse.metrics import distance
+from gaitfuse.metrics.scoring import apply_protocol
+
+pytestmark = pytest.mark.filterwarnings("ignore::gaitfuse.errors.GaitfuseWarning")
+
+
+def plain_distances(a, b):
+    return np.linalg.norm(a[:, None].astype(float) - b, axis=-1).mean(-1)
+
+
+def on_a_line(*positions):
+    return np.array(positions, np.float32).reshape(-1, 1, 1)
+
+
+@pytest.mark.parametrize("protocol", ["ccpg", "ccpg-reid", "casia-b", "sustech1k", "gait3d"])
+def test_scores_match_opengait_s(protocol, shared):
+    data = np.load(shared / f"reference/{protocol.removesuffix('-reid')}.npz")
+    found = score(data["embeddings"], data["people"], data["conditions"], data["views"], protocol, data.get("probe"))
+    for condition, expected in json.loads((shared / "reference/scores.json").read_text())[protocol].items():
+        assert {metric: found[condition][metric] for metric in expected} == pytest.approx(expected, abs=0.002)
+
+
+@given(seed=st.integers(0, 999), rows=st.integers(1, 9), offset=st.sampled_from([0, 1000]))
+def test_distances_are_the_mean_over_parts(seed, rows, offset):
+    a, b = (np.random.default_rng([seed, n]).normal(offset, 1, (n, 3, 7)).astype(np.float32) for n in (rows, 600))
+    b[5] = a[0]
+    np.testing.assert_allclose(distances(a, b), plain_distances(a, b), rtol=1e-4)
+    assert distances(a, b)[0, 5] == 0
+
+
+@given(seed=st.integers(0, 999), coarse=st.booleans())
+def test_counting_ranks_as_a_stable_sort_does(seed, coarse):
+    rng = np.random.default_rng(seed)
+    people, probe = np.r_[0, 0, rng.integers(8, size=58)], np.r_[True, False, rng.random(58) < 0.3]
+    embeddings = rng.integers(4, size=(60, 2, 1)) if coarse else rng.normal(size=(60, 2, 4))  # coarse ones tie
+    rows = []
+    for row, person in zip(plain_distances(embeddings[probe], embeddings[~probe]), people[probe], strict=True):
+        ranks = np.flatnonzero(people[~probe][np.argsort(row, kind="stable")] == person) + 1
+        if len(ranks):
+            rows.append(
+                [
+                    *(ranks[0] <= k for k in (1, 5, 10, 20)),
+                    np.mean(np.arange(1, len(ranks) + 1) / ranks),
+                    len(ranks) / ranks[-1],
+                ]
+            )
+    found = score(embeddings, people, [""] * 60, [""] * 60, "retrieval", probe)["all"]
+    assert list(found.values())[:6] == pytest.approx(100 * np.mean(rows, 0))
+
+
+def test_blocks_of_probes_change_nothing(monkeypatch):
+    rng = np.random.default_rng(0)
+    arguments = rng.normal(size=(90, 2, 4)), rng.integers(9, size=90), [""] * 90, rng.integers(3, size=90), "cross-view"
+    whole = score(*arguments)
+    monkeypatch.setattr(distance, "_MOST_PROBES", 7)
+    monkeypatch.setattr(distance, "_GALLERY_BLOCK", 11)
+    for condition, scores in score(*arguments).items():
+        assert scores == pytest.approx(whole[condition], abs=0.01)
+
+
+def test_equal_error_rate():
+    rng = np.random.default_rng(0)
+    people, probe = np.arange(400) % 40, np.arange(400) < 120
+    embeddings = rng.normal(size=(40, 2, 6))[people] + rng.normal(size=(400, 2, 6))
+    apart, same = plain_distances(embeddings[probe], embeddings[~probe]), people[probe, None] == people[~probe]
+    expected = min(max(np.mean(apart[~same] <= limit), np.mean(apart[same] > limit)) for limit in apart[same])
+    found = score(embeddings, people, [""] * 400, [""] * 400, "retrieval", probe)["all"]["EER"]
+    assert found == pytest.approx(100 * expected, abs=0.1)
+
+
+def test_view_pairs_weigh_alike_and_an_absent_person_is_a_miss():
+    walks = [("a", "0", 0, False), ("b", "0", 10, False), ("a", "90", 0, False)]  # b has no gallery walk at 90
+    walks += [("a", "0", 1, True), ("a", "0", 2, True), ("a", "0", 9, True), ("b", "0", 8, True), ("b", "90", 9, True)]
+    people, views, positions, probe = zip(*walks, strict=True)
+    found = score(on_a_line(*positions), people, [""] * 8, views, "cross-view", np.array(probe))
+    assert found["same-view"]["rank1"] == (75 + 0) / 2
+    assert found["cross-view"]["rank1"] == (75 + 100) / 2
+
+
+def test_without_a_list_each_walk_searches_all_the_others():
+    assert score(on_a_line(0, 1, 1.5, 9), list("aabb"), [""] * 4, [""] * 4, "retrieval")["all"]["rank1"] == 50
+
+
+def test_oumvlp_probes_with_walk_00():
+    people, conditions, views = list("aabb" * 2), ["00"] * 4 + ["01"] * 4, ["000", "015"] * 4
+    assert score(on_a_line(0, 0, 9, 4, 0, 0, 9, 9), people, conditions, views, "oumvlp")["NM"]["rank1"] == 75
+
+
+def test_grew_s_distractors_have_a_row_of_their_own():
+    conditions, probe = ["probe", "gallery", "gallery", "distractor"], np.array([True, False, False, False])
+    found = score(on_a_line(0, 2, 5, 1), ["a", "a", "b", ""], conditions, [""] * 4, "grew", probe)
+    assert (found["all"]["rank1"], found["with distractors"]["rank1"], found["with distractors"]["mAP"]) == (100, 0, 50)
+
+
+def test_partial_data_is_scored_and_says_what_is_missing():
+    labels = list("aabb" * 2), ["nm-01"] * 4 + ["bg-01"] * 4, ["000", "018"] * 3 + ["000", "036"]
+    with pytest.warns(GaitfuseWarning) as warnings:
+        found = score(on_a_line(0, 0, 9, 9, 1, 1, 8, 8), *labels, "casia-b")
+    assert list(found) == ["BG"] and found["BG"]["rank1"] == 100
+    assert [str(warning.message)[:32] for warning in warnings] == [
+        "NM is left out: it has no probe ",
+        "BG: 2 of 6 pairs of views have n",
+        "CL is left out: it has no probe ",
+    ]
+
+
+def test_intervals_resample_people_and_not_walks():
+    people, probe = np.arange(1020) % 20, np.arange(1020) >= 20
+    positions = np.where(probe & (people < 10), 19, people)  # half of the people are always missed
+    outcome = apply_protocol(on_a_line(*positions), people, [""] * 1020, [""] * 1020, "retrieval", probe).outcomes[
+        "all"
+    ]
+    assert outcome.intervals()["rank1"] == pytest.approx((30, 70), abs=5)
+
+
+@pytest.mark.parametrize(
+    ("embeddings", "protocol", "probe", "message"),
+    [
+        (on_a_line(0, np.nan, 2), "retrieval", None, "1 of 3 embeddings are not finite"),
+        (on_a_line(0, 1), "retrieval", None, "2 embeddings and 3 people"),
+        (on_a_line(0, 1, 2), "gait3d", None, "needs its list of probes"),
+        (on_a_line(0, 1, 2), "retrieval", [0, 1, 2], "boolean mask"),
+        (on_a_line(0, 1, 2), "ccpg", None, "the data's conditions are 'x'"),
+        (on_a_line(0, 1, 2), "casiab", None, "unknown protocol"),
+    ],
+)
+def test_mistakes_are_named(embeddings, protocol, probe, message):
+    with pytest.raises(GaitfuseError, match=message):
+        score(embeddings, ["a", "a", "b"], ["x"] * 3, ["0"] * 3, protocol, probe)

@@ -1,0 +1,71 @@
+"""The pages, in a real browser."""
+
+import shutil
+
+import pytest
+from helpers import QUICK_OPTIONS, masks_of, write_images
+from playwright.sync_api import sync_playwright
+from test_gallery import HOSTILE
+
+from gaitfuse import Dataset
+
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
+        pytest.skip("Chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
+
+
+@pytest.fixture
+def opened(browser):
+    def open_page(path):
+        page, requests = browser.new_page(viewport={"width": 400, "height": 800}), []
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(path.as_uri())
+        assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 100)")
+        assert page.evaluate("document.documentElement.scrollWidth") <= 400
+        assert page.locator("script").count() == 0
+        return page
+
+    return open_page
+
+
+def test_the_evaluation_page(dataset, model_file, cli, opened, tmp_path):
+    index = shutil.copytree(dataset.path, tmp_path / "data") / "index.jsonl"
+    index.write_text(index.read_text().replace('"090"', '"<script>$x^$</script>"').replace('"sim0-0007"', '"<i>"'))
+    assert Dataset(tmp_path / "data")[-1].person == "<i>"
+    result = cli("evaluate", model_file, "--data", tmp_path / "data", "--report", tmp_path / "a.html", "--json").json
+    page = opened(tmp_path / "a.html")
+    low, high = result["intervals"]["cross-view"]["rank1"]
+    row = page.locator("#scores tr", has_text="cross-view").inner_text().split()
+    assert row[:4] == ["cross-view", "30", f"{result['scores']['cross-view']['rank1']:.1f}", f"{low:.1f}–{high:.1f}"]
+    assert "<script>$x^$</script>" in page.locator("table.views").first.inner_text() and not page.locator("i").count()
+    pictures = page.evaluate("[...document.images].map(image => image.alt)")
+    assert {"CMC curve", "t-SNE plot", "Feature maps"} <= set(pictures) and pictures.count("A walk") == 13
+    assert "simulated" in page.title()
+
+
+def test_the_study_page(dataset, cli, opened, tmp_path):
+    cli("ablate", "gaitcsf-modality", "--data", dataset.path, "--out", tmp_path, "--seeds", 1, *QUICK_OPTIONS)
+    page = opened(tmp_path / "gaitcsf-modality.html")
+    assert page.locator("img").count() == 6 and "published (GREW)" in page.locator("#scores").inner_text()
+
+
+def test_the_matches_page(walk, cli, opened, tmp_path):
+    folder, gallery = write_images(tmp_path / "walk", masks_of(walk)), ["--gallery", tmp_path / "people.db"]
+    cli("enroll", HOSTILE, folder, *gallery)
+    cli("identify", folder, *gallery, "--report", tmp_path / "a.html")
+    assert opened(tmp_path / "a.html").locator("h2").inner_text() == HOSTILE
+
+
+def test_the_demo_names_most_of_the_enrolled_and_ends_with_its_page(cli, opened, tmp_path):
+    walks = cli("demo", "--out", tmp_path, "--json").json["walks"]
+    enrolled, strangers = ([walk for walk in walks if bool(walk["truth"]) == known] for known in (True, False))
+    assert sum(walk["nearest"] == walk["truth"] for walk in enrolled) >= 0.75 * len(enrolled)
+    assert sum(walk["person"] is not None for walk in strangers) <= 1
+    assert opened(tmp_path / "report.html").locator("section").count() == len(walks) == 18

@@ -1,0 +1,198 @@
+"""The front end: its logic on drawn figures with stand-in models, and the real models on real video."""
+
+import os
+from itertools import islice
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+import pytest
+from helpers import write
+
+from gaitfuse import Dataset, FrontEnd, GaitfuseError, read_walks
+from gaitfuse.video.decoding import Video
+from gaitfuse.video.downloads import pose_weights
+from gaitfuse.video.pose_model import Person, Square
+
+RED, BLUE = 0, 2  # a figure's colour is the channel that it is drawn in
+
+
+def figure(image, x, seconds, colour, height=90, walking=True, feet=170):
+    paint, swing = (
+        tuple(220 * (channel == colour) for channel in range(3)),
+        0.2 * height * np.sin(6 * seconds * walking + 1),
+    )
+    hip = (round(x), round(feet - height / 2))
+    for end in ((x, feet - height), (x - swing, feet), (x + swing, feet)):
+        cv2.line(image, hip, np.round(end).astype(int).tolist(), paint, height // 8)
+
+
+def film(path, seconds, scene, rate=25, codec="h264", pixels="yuv420p", rotation=0):
+    with av.open(path, "w") as container:
+        stream = container.add_stream(codec, rate, options={"crf": "12", "x265-params": "log-level=none"})
+        stream.width, stream.height, stream.pix_fmt = *((192, 400) if rotation else (400, 192)), pixels
+        if rotation:
+            stream.set_display_rotation(rotation)
+        for number in range(round(seconds * rate)):
+            image = np.zeros((192, 400, 3), np.uint8)
+            scene(image, number / rate)
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(np.rot90(image, -rotation // 90).copy())))
+        container.mux(stream.encode())
+    return path
+
+
+def detect(image):
+    boxes = [cv2.boundingRect((image[..., colour] > 110).view(np.uint8)) for colour in (RED, BLUE)]
+    return np.array([(x, y, x + width, y + height) for x, y, width, height in boxes if height]).reshape(-1, 4)
+
+
+def estimate(image, square):
+    """Like a real model, it takes whoever is nearest the square's centre."""
+    crop = square.cut(image, 128) > 110
+    colour = max((RED, BLUE), key=lambda channel: crop[:, 54:74, channel].sum())
+    rows, columns = np.nonzero(crop[..., colour])
+    if len(rows) < 50:
+        return None
+    xs, ys = square.left + columns * square.side / 128, square.top + rows * square.side / 128
+    keypoints = np.c_[
+        np.full(17, np.median(xs[ys < ys.mean()])), np.linspace(ys.min() + 2, ys.max() - 2, 17), np.ones(17)
+    ]
+    keypoints[15:, 0] = xs.min() - 1, xs.max() + 2
+    following = Square.around(keypoints[0, 0], (ys.min() + ys.max()) / 2, 1.3 * np.ptp(ys))
+    return Person(crop[..., colour].astype(np.uint8), keypoints.astype(np.float32), following)
+
+
+@pytest.fixture
+def stand_ins(monkeypatch):
+    monkeypatch.setattr(FrontEnd, "_models", (detect, estimate))
+
+
+def crossing(image, t):
+    figure(image, 30 + 60 * t, t, RED)
+    figure(image, 370 - 60 * t, t, BLUE)
+
+
+def passing(image, t):
+    figure(image, -30 + 115 * t, t, RED)
+
+
+def spans(path):
+    return [walk.span for walk in read_walks(path, front_end=FrontEnd(detect, estimate))]
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("plain.mp4", {}),
+        ("slow.mkv", {"rate": 8}),
+        ("fast.mp4", {"rate": 120}),
+        ("phone.MOV", {"codec": "hevc", "pixels": "yuv420p10le", "rotation": -90}),
+    ],
+)
+def test_a_pass_is_one_walk_from_its_first_whole_frame_to_its_last(name, options, tmp_path):
+    ((first, last),) = spans(film(tmp_path / name, 4.5, passing, **options))
+    assert np.array([first, last]) / options.get("rate", 25) == pytest.approx([0.42, 3.6], abs=0.2)
+
+
+def test_a_crossing_ends_both_walks(tmp_path):
+    walks = read_walks(film(tmp_path / "a.mp4", 5.6, crossing), front_end=FrontEnd(detect, estimate))
+    assert len(walks) == 4
+    for walk in walks:
+        steps = np.diff(walk.keypoints[::5, 0, 0])
+        assert (steps > 0).all() or (steps < 0).all()  # a swap would turn it round
+        assert walk.span[1] < 68 or walk.span[0] > 74
+
+
+def test_a_stop_and_a_cut_to_someone_else_each_end_a_walk(tmp_path):
+    def stop(image, t):
+        figure(image, 60 + 50 * (min(t, 2) + max(t - 5, 0)), t, RED, walking=not 2 < t < 5)
+
+    (_, before), (after, _) = spans(film(tmp_path / "stop.mp4", 7, stop))
+    assert (before / 25, after / 25) == pytest.approx((2, 5), abs=0.2)
+    cut = film(tmp_path / "cut.mp4", 4, lambda image, t: figure(image, 60 + 60 * t, t, RED if t < 2.2 else BLUE))
+    assert spans(cut) == [(0, 54), (55, 99)]
+
+
+def test_a_long_track_is_handed_over_in_pieces(tmp_path):
+    found = spans(film(tmp_path / "a.mp4", 45, lambda image, t: figure(image, 200, t, RED), rate=10))
+    assert len(found) == 3 and (found[0][0], found[-1][1]) == (0, 449)
+
+
+@pytest.mark.parametrize(
+    ("scene", "reason"),
+    [
+        (lambda image, t: None, "nobody is seen"),
+        (lambda image, t: figure(image, 50 + 50 * t, t, RED, height=30), "too small"),
+        (lambda image, t: figure(image, 200, t, RED, walking=False), "not walking"),
+        (lambda image, t: 1.5 < t < 2.3 and figure(image, 50 + 50 * t, t, RED), "too short"),
+        (lambda image, t: figure(image, 50 + 50 * t, t, RED, height=200), "cuts the body off"),
+    ],
+)
+def test_an_empty_result_says_why(scene, reason, tmp_path):
+    with pytest.raises(GaitfuseError, match=f"a.mp4: no walk found: .*{reason}"):
+        spans(film(tmp_path / "a.mp4", 3, scene))
+
+
+def test_enrolling_several_people_is_refused_until_one_is_picked(stand_ins, cli, tmp_path):
+    def in_turn(second):
+        return lambda image, t: figure(image, -30 + 115 * (t % 4), t, RED if t < 4 else second)
+
+    gallery = ["--gallery", tmp_path / "people.db"]
+    assert cli("enroll", "ada", film(tmp_path / "twice.mp4", 8, in_turn(RED)), *gallery, "--json").json["walks"] == 2
+    assert "same time" in cli("enroll", "bo", film(tmp_path / "together.mp4", 5.6, crossing), *gallery).error
+    error = cli("enroll", "bo", film(tmp_path / "in-turn.mp4", 8, in_turn(BLUE)), *gallery).error
+    assert "different clothes" in error and "--track 2 (frames 1" in error
+    assert "no track 3" in cli("enroll", "bo", tmp_path / "in-turn.mp4", "--track", 3, *gallery).error
+    assert cli("enroll", "bo", tmp_path / "in-turn.mp4", "--track", 2, *gallery, "--json").json["walks"] == 1
+
+
+def test_identify_draws_names_and_goes_on_past_a_bad_video(stand_ins, cli, tmp_path):
+    video, gallery = film(tmp_path / "a.mp4", 4.5, passing), ["--gallery", tmp_path / "people.db"]
+    cli("enroll", "ada", video, *gallery)
+    assert cli("identify", video, *gallery, "--annotate", tmp_path / "out.mp4", "--json").json[0]["person"] == "ada"
+    with Video(tmp_path / "out.mp4") as annotated:
+        green = [(frame.image[..., 1] > 100).sum() > 100 for frame in annotated.frames()]
+    assert len(green) == 112 and all(green[15:85]) and not any(green[:5])
+    outcome = cli("identify", write(tmp_path / "bad.mp4", "not a video"), video, *gallery)
+    assert "bad.mp4: is not a video" in outcome.error and "ada" in outcome.out
+
+
+def test_extract_and_manifests_of_videos(stand_ins, cli, tmp_path):
+    one, two = film(tmp_path / "one.mp4", 4.5, passing), film(tmp_path / "two.mkv", 5.6, crossing)
+    (tmp_path / "cut.mp4").write_bytes(one.read_bytes()[:-500])
+    assert "cut.mp4" in cli("extract", one, tmp_path / "cut.mp4", two, "--out", tmp_path / "walks").error
+    assert len(Dataset(tmp_path / "walks")) == 5 and cv2.imread(str(tmp_path / "walks/preview.png")).any()
+    manifest = write(tmp_path / "walks.csv", "person,video\nada,one.mp4\nbo,two.mkv")
+    summary = cli("data", "import", manifest, tmp_path / "data", "--json").json
+    assert [walk.person for walk in Dataset(tmp_path / "data")] == ["ada"]
+    assert "is listed as bo, but two people" in summary["dropped"][0]
+
+
+def test_a_playlist_in_disguise_opens_no_other_file(tmp_path):
+    film(tmp_path / "private.mp4", 1, passing)
+    with pytest.raises(GaitfuseError, match="is not a video"):
+        Video(write(tmp_path / "a.mp4", "ffconcat version 1.0\nfile private.mp4\n"))
+
+
+def test_a_changed_pose_model_is_refused(monkeypatch, tmp_path):
+    monkeypatch.setenv("GAITFUSE_MODELS", str(write(tmp_path / "pose_landmark_full.tflite", "other").parent))
+    with pytest.raises(GaitfuseError, match="checksum"):
+        pose_weights()
+
+
+def test_the_real_models_on_a_real_walker(shared):
+    walks = read_walks(shared / "data/kth/person01_walking_d1.mp4")
+    for walk, (first, last) in zip(walks, [(1, 75), (152, 225), (325, 400), (480, 555)], strict=True):
+        assert first <= walk.span[0] < walk.span[1] <= last and len(walk) > 40
+        assert (walk.keypoints[:, 0, 1] + 60 < walk.keypoints[:, 15, 1]).all()
+        assert 0.12 < walk.silhouettes.mean() / 255 < 0.3
+
+
+def test_the_real_models_on_a_crowd():
+    path = Path(os.environ.get("GAITFUSE_VTEST", "/usr/share/doc/opencv-doc/examples/data/vtest.avi"))
+    if not path.exists():
+        pytest.skip("vtest.avi is absent; Debian's opencv-doc has it")
+    for walk, boxes in islice(FrontEnd().sightings(path), 3):
+        steps = np.linalg.norm(np.diff(boxes[:, :2] + boxes[:, 2:], axis=0), axis=1) / 2 / np.diff(walk.frames)
+        assert len(walk) >= 10 and steps.max() < 25  # pixels a frame; another person would be a leap
