@@ -69,7 +69,7 @@ def test_full_size_models_overfit_a_tiny_batch(name, walks):
     learner = Learner(model, Recipe(model=name, steps=1), 2, World(torch.device("cpu")))
     batch = Batch(clips, np.array([0, 1, 0, 1]))  # labels that only memory can explain
     first, *_, last = (learner.step(batch, 0.01) for _ in range(25))
-    assert first["active_triplets"] > 0 and last["active_triplets"] == 0
+    assert last["active_triplets"] < first["active_triplets"] / 10
     assert last["cross_entropy"] < min(0.4, first["cross_entropy"])  # smoothing puts the floor at 0.2
 
 

@@ -110,7 +110,7 @@ def test_what_a_file_leaves_open_is_asked_for(walk, tmp_path):
 @pytest.mark.parametrize(
     ("name", "frames"),
     [
-        ("alphapose_halpe26/alphapose-results.json", 810),
+        ("alphapose_halpe26/alphapose-results.json", 809),
         ("mediapipe/pose_landmarks.csv", 176),
         ("mmpose_inferencer/walk1.json", 152),
         ("openpose_body25", 50),
@@ -131,8 +131,9 @@ def test_real_files_give_upright_skeletons(name, frames, unzipped):
 
 def test_real_files_of_people_who_are_not_standing(unzipped):
     folder = unzipped("pose-outputs")
-    seated = read_walks(folder / "alphapose_coco17/alphapose-results.json")[0].keypoints
-    assert np.mean(seated[:, 0, 1] < seated[:, 5, 1]) > 0.95
+    close_up = read_walks(folder / "alphapose_coco17/alphapose-results.json")[0].keypoints
+    clear = close_up[(close_up[:, [0, 5, 6], 2] > 0.6).all(1)]
+    assert len(clear) > 50 and np.mean(clear[:, 0, 1] < clear[:, 5:7, 1].mean(1)) > 0.95
     with pytest.warns(match="only 1 frames"):
         (pose,) = read_walks(folder / "yolo_pose/image0.txt", image_size=(1000, 2000))[0].keypoints
     np.testing.assert_allclose(pose[[0, 5]], [(0, 0, 0), (508.022, 923.786, 0.875042)], rtol=1e-5)

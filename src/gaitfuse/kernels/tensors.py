@@ -41,5 +41,4 @@ def as_array(x: Tensor) -> np.ndarray:
 
 
 def as_tensor(array: np.ndarray, axes: int) -> Tensor:
-    clips = torch.from_numpy(array if axes == 5 else array[:, 0])
-    return clips.movedim(-1, 1)
+    return torch.from_numpy(np.moveaxis(array if axes == 5 else array[:, 0], -1, 1))

@@ -106,7 +106,7 @@ def _as_numbers(people: Traits) -> np.ndarray:
 @cache
 def _population() -> tuple[np.ndarray, np.ndarray]:
     numbers = _as_numbers(draw_people(np.random.default_rng(0), 4000))
-    return numbers.mean(0), numbers.std(0)
+    return numbers.mean(0), numbers.std(0).clip(1e-6)  # the term that defines the phase is zero for all
 
 
 def count_traits() -> int:

@@ -40,13 +40,12 @@ def observe(frame: Frame, square: Square, person: Person) -> Observation | None:
     box = np.array([left, top, left + width, top + height]) * step + (square.left, square.top) * 2
     joints = person.keypoints[:, :2]
     # A foot or a hand may brush the side, but the top and the bottom set the silhouette's scale.
-    whole = bool((joints > 0).all() and (joints < size).all() and box[1] > 0 and box[3] < size[1])
+    whole = bool((joints > 0).all() and (joints < size).all() and box[1] > step and box[3] < size[1] - step)
     swatch = cv2.cvtColor(square.cut(frame.image, _SWATCH) / np.float32(255), cv2.COLOR_RGB2Lab)
-    inside = cv2.erode(
-        cv2.resize(person.mask, (_SWATCH, _SWATCH), interpolation=cv2.INTER_NEAREST), np.ones((1, 2), np.uint8)
-    )
+    inside = cv2.resize(person.mask, (_SWATCH, _SWATCH), interpolation=cv2.INTER_NEAREST_EXACT) > 0
     rows = ((top + height * np.array([0.18, 0.48, 0.55, 0.85])) * _SWATCH / len(person.mask)).astype(int)
-    colours = [cv2.mean(swatch[start : end + 1], inside[start : end + 1])[:3] for start, end in rows.reshape(2, 2)]
+    bands = (swatch[start : end + 1][inside[start : end + 1]] for start, end in rows.reshape(2, 2))
+    colours = [np.median(pixels, 0) if len(pixels) else np.zeros(3) for pixels in bands]  # edges hold background
     return Observation(frame.number, frame.seconds, box, silhouette, person.keypoints, np.array(colours), whole)
 
 

@@ -82,7 +82,7 @@ class Tracker:
 
     def _detect(self, image: np.ndarray) -> list[np.ndarray]:
         """Hours of an empty scene cost little: while it looks as it did when it was found empty, it still is."""
-        thumbnail = cv2.resize(image[::2, ::2, 1], (96, 72), interpolation=cv2.INTER_AREA)
+        thumbnail = cv2.resize(image, (96, 72), interpolation=cv2.INTER_AREA)
         if self._empty_scene is not None and cv2.absdiff(thumbnail, self._empty_scene).max() < 12:
             return []
         boxes = list(self._detector(image))
