@@ -28,7 +28,8 @@ JOBS = {
 if unknown := set(sys.argv[1:]) - JOBS.keys():
     sys.exit(f"no such job: {', '.join(unknown)}; choose from {', '.join(JOBS)}")
 print(
-    f"{platform.machine()}, {usable_cores()} cores, {torch.backends.cpu.get_cpu_capability()}, torch {torch.__version__}"
+vectors = torch.backends.cpu.get_cpu_capability()
+print(f"{platform.machine()}, {usable_cores()} cores, {vectors}, torch {torch.__version__}")
 )
 for name in sys.argv[1:] or JOBS:
     with tempfile.TemporaryDirectory() as folder:

@@ -66,7 +66,7 @@ def test_arrays(masks, clean, tmp_path):
 
 def test_clutter_is_ignored(masks, clean, tmp_path):
     write_images(tmp_path, masks)
-    for name in (".DS_Store", "Thumbs.db", "._3.png", "__MACOSX/._3.png", "notes.txt"):
+    for name in (".DS_Store", "Thumbs.db", "._3.png", "__MACOSX/._3.png", "notes.txt", "meta.json", "labels.csv"):
         write(tmp_path / name, "clutter")
     np.testing.assert_array_equal(read_walks(tmp_path)[0].silhouettes, clean)
 

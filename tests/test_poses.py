@@ -149,6 +149,17 @@ def test_pickles_of_every_protocol_and_layout(protocol, tmp_path):
         np.testing.assert_array_equal(read_array(tmp_path / "a.pkl"), array)
 
 
+def test_a_small_pickle_cannot_ask_for_much_memory(tmp_path):
+    for content in (
+        b"\x80\x02Nr\xff\xff\xff\x7f.",
+        b"\x80\x05\x96" + (1 << 36).to_bytes(8, "little"),
+        pickle.dumps([np.zeros((999, 999))] * 9999),
+    ):
+        (tmp_path / "a.pkl").write_bytes(content)
+        with pytest.raises(GaitfuseError, match=r"numbers more objects|expected 68719476736 bytes|repeats"):
+            read_array(tmp_path / "a.pkl")
+
+
 def test_arrays_cannot_run_code(tmp_path):
     trap = Trap(tmp_path / "sprung")
     for path in (

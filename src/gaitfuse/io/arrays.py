@@ -1,7 +1,9 @@
 """Arrays from `.npy` files and pickles, without running any code that a file holds."""
 
 import codecs
+import io
 import pickle
+import pickletools
 from pathlib import Path
 from typing import Any
 
@@ -58,19 +60,28 @@ class _ArraysOnly(pickle.Unpickler):
         return _ALLOWED[name]
 
 
+def _unpickled(data: bytes) -> np.ndarray:
+    """A file cannot make this take much more memory than its own size."""
+    for operation, argument, _ in pickletools.genops(data):  # this also holds each declared length against the file
+        if operation.name.endswith("PUT") and argument and argument > len(data):
+            raise pickle.UnpicklingError("it numbers more objects than it can hold")
+    content = _ArraysOnly(io.BytesIO(data), encoding="latin1").load()
+    if isinstance(content, _Array):
+        return content.values
+    if not isinstance(content, list) or not all(isinstance(frame, _Array) for frame in content):
+        raise pickle.UnpicklingError(f"it holds a {type(content).__name__}")
+    if sum(frame.values.nbytes for frame in content) > 10 * len(data):
+        raise pickle.UnpicklingError("it repeats its frames beyond reason")
+    return np.stack([frame.values for frame in content])
+
+
 def read_array(path: Path) -> np.ndarray:
     # A damaged pickle can raise nearly anything.
     with blaming(path, "cannot be read as an array", Exception):
         if path.suffix.lower() == ".npy":
             array = np.asarray(np.lib.format.open_memmap(path, mode="r"))
         else:
-            with path.open("rb") as file:
-                content = _ArraysOnly(file, encoding="latin1").load()
-            if isinstance(content, list) and content and all(isinstance(frame, _Array) for frame in content):
-                return np.stack([frame.values for frame in content])
-            if not isinstance(content, _Array):
-                raise GaitfuseError(f"{path}: holds a {type(content).__name__}, not an array")
-            array = content.values
+            array = _unpickled(path.read_bytes())
     if array.dtype.kind not in "buif":
         raise GaitfuseError(f"{path}: holds {array.dtype} values, not numbers")
     return array

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from gaitfuse.errors import GaitfuseError, some
+from gaitfuse.errors import GaitfuseError, blaming, some
 from gaitfuse.files import children
 from gaitfuse.io.arrays import ARRAY_SUFFIXES, read_array
 from gaitfuse.io.masks import image_names, is_mask_stack
@@ -42,10 +42,19 @@ def inspect(path: Path) -> Contents:
     found = _inspect_arrays(arrays)
     if image_names(path):
         found = found._replace(silhouettes=path, aligned=False)
-    whole_walks = [file for file in files if file.suffix.lower() in (".json", ".csv")]
-    if found.poses is None and len(frame_files(path)) + len(whole_walks):
+    whole_walks = [file for file in files if file.suffix.lower() in (".json", ".csv") and _may_hold_poses(file)]
+    if found.poses is None and (whole_walks or frame_files(path)):
         found = found._replace(poses=whole_walks[0] if len(whole_walks) == 1 else path)
     return found
+
+
+def _may_hold_poses(file: Path) -> bool:
+    """Notes and metadata lie beside masks too. Numbered files are frames, which need no look."""
+    if any(map(str.isdigit, file.stem)):
+        return True
+    with blaming(file, "cannot be read", OSError), file.open("rb") as opened:
+        start = opened.read(4096)
+    return b"keypoint" in start or b"[[" in b"".join(start.split()) or start.partition(b"\n")[0].count(b",") >= 33
 
 
 def _inspect_arrays(files: list[Path]) -> Contents:

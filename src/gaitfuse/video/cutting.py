@@ -14,6 +14,7 @@ SHORTEST_WALK = 1.0  # seconds: about one stride
 _LONGEST_GAP = 0.25
 _STEP = 0.7
 _LEAST_SWING = 0.011  # of the body's height
+_LEAST_CHANGE = 0.15  # of the legs' area
 
 
 def cut_into_walks(track: list[Observation], dropped: Counter[str]) -> Iterator[list[Observation]]:
@@ -55,9 +56,9 @@ def _stretches(
 
 
 def _is_walking(stretch: list[Observation]) -> np.ndarray:
-    """Whether the ankles swing past each other both just before and just after each frame.
+    """Whether the legs swing both just before and just after each frame, by the ankles and by the mask alike.
 
-    Only their distance apart counts, which neither a moving camera nor a swap of left and right changes.
+    Only the ankles' distance apart counts, which neither a moving camera nor a swap of left and right changes.
     """
     apart = np.array([np.abs(seen.keypoints[15, :2] - seen.keypoints[16, :2]) / seen.height for seen in stretch])
     rate = (len(stretch) - 1) / (stretch[-1].seconds - stretch[0].seconds)
@@ -65,4 +66,6 @@ def _is_walking(stretch: list[Observation]) -> np.ndarray:
         apart = np.median(sliding_window_view(np.pad(apart, ((1, 1), (0, 0)), "edge"), 3, 0), -1)
     window = min(max(round(_STEP * rate), 3), len(stretch))
     swinging = np.linalg.norm(sliding_window_view(apart, window, 0).std(-1), axis=-1) > _LEAST_SWING
+    legs = sliding_window_view(np.array([seen.silhouette[40:].ravel() for seen in stretch], np.float32), window, 0)
+    swinging &= [np.abs(own - np.median(own, 1, keepdims=True)).mean() > _LEAST_CHANGE * own.mean() for own in legs]
     return np.pad(swinging, (0, window - 1), "edge") & np.pad(swinging, (window - 1, 0), "edge")

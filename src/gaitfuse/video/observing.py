@@ -38,9 +38,11 @@ def observe(frame: Frame, square: Square, person: Person) -> Observation | None:
     left, top, width, height = cv2.boundingRect(person.mask)
     step, size = square.side / len(person.mask), np.array(frame.image.shape[1::-1])
     box = np.array([left, top, left + width, top + height]) * step + (square.left, square.top) * 2
-    joints = person.keypoints[:, :2]
     # A foot or a hand may brush the side, but the top and the bottom set the silhouette's scale.
-    whole = bool((joints > 0).all() and (joints < size).all() and box[1] > step and box[3] < size[1] - step)
+    columns = square.left + (np.arange(len(person.mask)) + 0.5) * step
+    at_sides = person.mask[:, (columns < 2 * step) | (columns > size[0] - 2 * step)].sum(0).max(initial=0)
+    in_image = (person.keypoints[:, :2] > 0).all() and (person.keypoints[:, :2] < size).all()
+    whole = bool(in_image and at_sides < 0.12 * height and box[1] > step and box[3] < size[1] - step)
     swatch = cv2.cvtColor(square.cut(frame.image, _SWATCH) / np.float32(255), cv2.COLOR_RGB2Lab)
     inside = cv2.resize(person.mask, (_SWATCH, _SWATCH), interpolation=cv2.INTER_NEAREST_EXACT) > 0
     rows = ((top + height * np.array([0.18, 0.48, 0.55, 0.85])) * _SWATCH / len(person.mask)).astype(int)
