@@ -27,10 +27,8 @@ JOBS = {
 
 if unknown := set(sys.argv[1:]) - JOBS.keys():
     sys.exit(f"no such job: {', '.join(unknown)}; choose from {', '.join(JOBS)}")
-print(
 vectors = torch.backends.cpu.get_cpu_capability()
 print(f"{platform.machine()}, {usable_cores()} cores, {vectors}, torch {torch.__version__}")
-)
 for name in sys.argv[1:] or JOBS:
     with tempfile.TemporaryDirectory() as folder:
         JOBS[name](Path(folder))

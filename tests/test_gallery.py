@@ -1,11 +1,13 @@
+import os
 import sqlite3
 import stat
+import subprocess
 import zlib
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import masks_of, write, write_images
+from helpers import COMMAND, masks_of, write, write_images
 
 from gaitfuse import GaitfuseError, Gallery, Recognizer, create_model, distances
 from gaitfuse.errors import GaitfuseWarning
@@ -128,6 +130,13 @@ def test_a_name_cannot_command_the_terminal(walk, cli, tmp_path):
     cli("enroll", HOSTILE, folder, "--gallery", tmp_path / "a.db")
     printed = cli("identify", folder, "--gallery", tmp_path / "a.db").out
     assert HOSTILE in printed and "\x1b" not in printed
+
+
+def test_a_name_in_any_script_prints_in_any_locale(walk, tmp_path):
+    with Gallery.open(tmp_path / "a.db", Recognizer.load("gei")) as gallery:
+        gallery.enroll("李", [walk])
+    command = [*COMMAND, "gallery", "list", "--gallery", tmp_path / "a.db"]
+    assert b"\\u674e" in subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "ascii"})
 
 
 def test_another_program_s_database_is_left_alone(tmp_path):

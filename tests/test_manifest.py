@@ -51,6 +51,7 @@ def test_each_spelling_gives_the_same_walks(content, tmp_path):
         (CLEAN.replace("007", "Lee, Ada"), "line 2: has more cells"),
         (CLEAN.replace("masks/b", "masks/a"), "line 3: lists the same files as line 2"),
         (CLEAN.replace("masks/b", ""), "line 3: must name a video"),
+        (CLEAN.replace("090", "090\0"), "line 2: view has a control character"),
         (CLEAN.replace("view", "person"), "two person columns"),
         (CLEAN.split("\n")[0], "lists no walks"),
     ],

@@ -1,5 +1,6 @@
 """The command line. Commands import their work only when they run, so that `--help` is instant."""
 
+import io
 import sys
 import warnings
 from typing import Any
@@ -38,6 +39,8 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name in any script must not crash a narrow encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:

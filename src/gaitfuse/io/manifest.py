@@ -67,6 +67,9 @@ def _header(text: str) -> tuple[str, int, list[str]] | None:
 
 
 def _entry(cells: dict[str, str], folder: Path, place: str) -> Entry:
+    for name in _COLUMNS:
+        if any(unicodedata.category(letter) == "Cc" for letter in cells.get(name, "")):
+            raise GaitfuseError(f"{place}: {name} has a control character: {cells[name]!r}")
     fields: dict[str, Any] = {name: unicodedata.normalize("NFC", cells.get(name, "")) for name in _LABELS}
     if not fields["person"]:
         raise GaitfuseError(f"{place}: names no person")
@@ -75,6 +78,6 @@ def _entry(cells: dict[str, str], folder: Path, place: str) -> Entry:
         if fields[name] not in (*choices, ""):
             raise GaitfuseError(f"{place}: {name} is {cells[name]!r}, and must be {' or '.join(choices)}")
     paths = {name: folder / cells[name].replace("\\", "/") for name in _PATHS if cells.get(name)}
-    if not paths or ("video" in paths and len(paths) > 1) or any("\0" in str(path) for path in paths.values()):
+    if not paths or ("video" in paths and len(paths) > 1):
         raise GaitfuseError(f"{place}: must name a video, or else silhouettes, poses or both")
     return Entry(**fields, path=paths.get("video"), silhouettes=paths.get("silhouettes"), poses=paths.get("poses"))
