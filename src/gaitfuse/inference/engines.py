@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from gaitfuse.errors import GaitfuseError
 from gaitfuse.inference.clips import Clip, Window
 from gaitfuse.kernels.inference import fuse
-from gaitfuse.kernels.memory import recycling
+from gaitfuse.kernels.memory import Pool, recycling
 from gaitfuse.kernels.tensors import workers
 from gaitfuse.models.base import GaitModel
 from gaitfuse.models.blocks import Conv
@@ -43,13 +43,13 @@ class _ModuleEngine:
 class KernelEngine(_ModuleEngine):
     def __init__(self, model: GaitModel) -> None:
         super().__init__(model)
-        self._model = fuse(model)
+        self._model, self._pool = fuse(model), Pool()
 
     def feature_map(self, walk: Walk) -> Tensor:
         config = self._model.config
         # Without temporal kernels short windows cost nothing, and their activations stay in cache.
         frames = LONG_WINDOW if config.reach else workers() * (6 if config.stem_stride == 1 else 32)
-        with torch.inference_mode(), recycling():
+        with torch.inference_mode(), recycling(self._pool):
             pooled: Any = None
             for window in Clip(walk, self._card).windows(frames):
                 silhouettes, maps = (None if clip is None else torch.from_numpy(clip) for clip in window[:2])
@@ -57,9 +57,8 @@ class KernelEngine(_ModuleEngine):
             return self._model.refine(pooled)
 
     def embed(self, walks: Iterable[Walk]) -> Iterator[np.ndarray]:
-        with recycling():
-            for walk in walks:
-                yield self._model.embed(self.feature_map(walk))[0].numpy()
+        for walk in walks:
+            yield self._model.embed(self.feature_map(walk))[0].numpy()
 
 
 class TapeEngine(_ModuleEngine):

@@ -28,12 +28,20 @@ def suits_winograd(weight: Tensor, stride: int) -> bool:
 class PackedConv:
     """rectify(x ∗ weight + bias + shortcut) on clips with channels last. A `slope` of None does not rectify."""
 
-    def __init__(self, weight: Tensor, stride: int = 1, bias: Tensor | None = None, slope: float | None = None) -> None:
+    def __init__(
+        self,
+        weight: Tensor,
+        stride: int = 1,
+        bias: Tensor | None = None,
+        slope: float | None = None,
+        few_pixels: bool = False,
+    ) -> None:
         weight = with_span(weight.detach())
         self.outputs, inputs, self.span, self.kernel, _ = weight.shape
         self.stride, self.slope = stride, 1.0 if slope is None else float(slope)
         self.bias = np.zeros(self.outputs, np.float32) if bias is None else aligned(bias)
-        self.by_winograd = suits_winograd(weight, stride)
+        # Its weights are four times as large, and reading them costs more than it saves on one small image.
+        self.by_winograd = suits_winograd(weight, stride) and not few_pixels
         width = panel_width(self.outputs)
         taps = functional.pad(weight.permute(2, 3, 4, 1, 0), (0, -self.outputs % width))
         if self.by_winograd:

@@ -94,7 +94,10 @@ def _convolve_share(
     (panels, depth, width), time, area = weights.shape, x.shape[1], out.shape[2] * out.shape[3]
     (frames, patches), products = _workspace(x, geometry), scratch(_BLOCK * width)
     for frame in range(pixels[0] // area, (pixels[1] + area - 1) // area):
-        _padded(x[frame // time], frame % time, geometry, frames)
+        if geometry[0] == geometry[1] == 1 and x.shape[4] % LANES == 0:  # no border, and no overshoot
+            frames = x[frame // time, frame % time].reshape(-1)
+        else:
+            _padded(x[frame // time], frame % time, geometry, frames)
         start, end = frame * area, min((frame + 1) * area, pixels[1])
         for first in range(max(start, pixels[0]), end, _BLOCK):
             last = min(first + _BLOCK, end)

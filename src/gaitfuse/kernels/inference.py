@@ -1,6 +1,8 @@
 """A network rewritten for embedding on the CPU: each convolution and all that finishes it become one kernel call."""
 
 import copy
+from functools import cache, partial
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +13,7 @@ from gaitfuse.kernels.memory import allocate
 from gaitfuse.kernels.tensors import as_array, as_tensor, launch, workers
 from gaitfuse.kernels.vector import LANES
 from gaitfuse.models.base import GaitModel
+from gaitfuse.models.baselines import AttentionFusion
 from gaitfuse.models.blocks import Conv, Finish
 from gaitfuse.models.gaitmaff import WFFM, AdaptiveFusion, HalveFrames
 
@@ -19,7 +22,19 @@ def fuse(model: GaitModel) -> GaitModel:
     """A copy that gives the same embeddings, and takes no gradients."""
     fused = copy.deepcopy(model).cpu().float().eval().requires_grad_(False)
     _fuse_children(fused)
+    if fused.config.temporal_pooling == "max":
+        fused.over_time = _maximum_over_time  # type: ignore[method-assign]
     return fused
+
+
+def _maximum_over_time(features: Tensor) -> Tensor:
+    batch, channels, time, height, width = features.shape
+    if channels % LANES:
+        return features.amax(2)
+    out = allocate(batch, 1, height, width, channels)
+    for clip, pooled in zip(as_array(features), out, strict=True):
+        launch(pooling.over_time, clip.reshape(time, -1), pooled.reshape(-1), workers())
+    return as_tensor(out, 4)
 
 
 def _fuse_children(parent: nn.Module) -> None:
@@ -28,6 +43,8 @@ def _fuse_children(parent: nn.Module) -> None:
             setattr(parent, name, _FusedConv(child))
         elif isinstance(child, WFFM) and suits_winograd(child.whole.conv.weight, 1):
             setattr(parent, name, _FusedWFFM(child))
+        elif isinstance(child, AttentionFusion):
+            setattr(parent, name, _FusedAttention(child))
         elif isinstance(child, HalveFrames):
             setattr(parent, name, _FusedHalving())
         else:
@@ -54,10 +71,11 @@ class _FusedConv(nn.Module):
         super().__init__()
         scale, shift = _affine(layer.finish, layer.conv.out_channels)
         bias = shift if layer.conv.bias is None else shift + scale * layer.conv.bias
-        self.packed = PackedConv(_scaled(layer, scale), layer.stride, bias, layer.finish.slope)
+        self.packed = cache(partial(PackedConv, _scaled(layer, scale), layer.stride, bias, layer.finish.slope))
 
     def forward(self, x: Tensor, shortcut: Tensor | None = None) -> Tensor:
-        return as_tensor(self.packed(as_array(x), None if shortcut is None else as_array(shortcut)), x.ndim)
+        packed = self.packed(x.ndim == 4)  # after temporal pooling, a walk is one image
+        return as_tensor(packed(as_array(x), None if shortcut is None else as_array(shortcut)), x.ndim)
 
 
 class _FusedWFFM(nn.Module):
@@ -93,6 +111,22 @@ class _FusionInPlace(AdaptiveFusion):
     def forward(self, silhouettes: Tensor, maps: Tensor) -> Tensor:
         added = silhouettes.add_(maps)
         return added.addcmul_(added, self.attention(added).sigmoid_())
+
+
+class _FusedAttention(nn.Module):
+    """The first convolution reads each modality where it lies, and the last gives the two scores' difference."""
+
+    def __init__(self, layer: AttentionFusion) -> None:
+        super().__init__()
+        first, middle, last = cast(list[Conv], list(layer.scores))
+        scale, shift = _affine(first.finish, first.conv.out_channels)
+        from_silhouettes, from_maps = _scaled(first, scale).chunk(2, 1)
+        self.first = PackedConv(from_silhouettes), PackedConv(from_maps, 1, shift, first.finish.slope)
+        self.middle, self.last = _FusedConv(middle).packed(), PackedConv(torch.sub(*last.conv.weight.chunk(2)))
+
+    def forward(self, silhouettes: Tensor, maps: Tensor) -> Tensor:
+        narrow = self.first[1](as_array(maps), self.first[0](as_array(silhouettes)))
+        return maps.lerp_(silhouettes, as_tensor(self.last(self.middle(narrow)), 5).sigmoid_())
 
 
 class _FusedHalving(HalveFrames):

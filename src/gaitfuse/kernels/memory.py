@@ -14,16 +14,20 @@ _SMALL = 1 << 15  # floats; the C library recycles such blocks well
 _job = threading.local()
 
 
+class Pool(threading.local):
+    """The blocks that a job has freed. Each thread has its own, and all go back to the system with the pool."""
+
+    def __init__(self) -> None:
+        self.free: list[np.ndarray] = []
+
+
 @contextmanager
-def recycling() -> Iterator[None]:
-    """Keep the blocks that this thread frees for its later allocations, until the outermost such context ends."""
-    outer = getattr(_job, "free", None)
-    _job.free = [] if outer is None else outer
+def recycling(pool: Pool | None = None) -> Iterator[None]:
+    """Allocate from a pool: a new one, or one that outlives this context."""
+    outer, _job.free = getattr(_job, "free", None), (pool or Pool()).free
     try:
         yield
     finally:
-        if outer is None:
-            _job.free.clear()
         _job.free = outer
 
 

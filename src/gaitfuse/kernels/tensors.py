@@ -1,5 +1,6 @@
 """The bridge between torch and the kernels. Both sides see the same memory."""
 
+import os
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +13,10 @@ from torch import Tensor
 from gaitfuse.kernels.memory import allocate
 
 _one_at_a_time = threading.Lock()  # Numba's thread pool on macOS and Windows takes no concurrent calls
+
+# Torch's threads are OpenMP's. A second pool beside them, such as TBB's, would fight them for the cores.
+if "NUMBA_THREADING_LAYER_PRIORITY" not in os.environ:
+    numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
 
 
 def workers() -> int:
