@@ -122,6 +122,8 @@ def main(run: str, psymo: str, kth: str, passes: str, out: str) -> None:
     from_psymo, from_kth = measure_psymo(recognizer, Dataset(psymo)), measure_kth(recognizer, walks, missed)
     print("thresholds:", from_psymo, from_kth, sep="\n")
     measure_unknowns(model, walks, from_psymo)  # so KTH's people have no part in the threshold that they are scored by
+    stricter = {kind: min(from_psymo[kind], from_kth[kind], key=lambda each: each.distance(6)) for kind in KINDS}
+    model.card = model.card.updated(thresholds=stricter)
     save_model(model, out)
 
 

@@ -104,9 +104,9 @@ class Gallery:
         return added
 
     def _unlike(self, embeddings: np.ndarray) -> str | None:
-        """Whether two walks are as far apart as strangers typically are."""
+        """Whether two walks are farther apart than most strangers are."""
         shipped = self._recognizer.card and self._recognizer.card.thresholds.get("both")
-        if shipped and distances(embeddings, embeddings).max() > np.exp(shipped.centre):
+        if shipped and distances(embeddings, embeddings).max() > np.exp(shipped.centre + shipped.spread / 2):
             return "its walks are as unlike as strangers'"
         return None
 

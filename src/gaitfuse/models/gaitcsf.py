@@ -63,6 +63,7 @@ class GaitCSF(GaitModel):
     def __init__(self, config: GaitCSFConfig) -> None:
         super().__init__(config)
         widths, blocks = config.widths, config.blocks
+        self.keypoint_weight = config.keypoint_weight
         self.trunks, self.refiners = nn.ModuleDict(), nn.ModuleDict()
         for name in config.trunks:
             shallow = shallow_stages(INPUT_CHANNELS[name], widths[0], blocks[0], config.stem_stride)
@@ -82,8 +83,11 @@ class GaitCSF(GaitModel):
         return [features.get(name, other.new_zeros(()).expand_as(other)) for name in self.trunks]
 
     def refine(self, pooled: Tensor) -> Tensor:
-        branches = pooled.chunk(len(self.refiners), 1)
-        return torch.cat([refine(branch) for refine, branch in zip(self.refiners.values(), branches, strict=True)], 1)
+        branches = dict(zip(self.refiners, pooled.chunk(len(self.refiners), 1), strict=True))
+        refined = {name: refine(branches[name]) for name, refine in self.refiners.items()}
+        if "keypoints" in refined and not self.training:
+            refined["keypoints"] = refined["keypoints"] * self.keypoint_weight
+        return torch.cat(list(refined.values()), 1)
 
     def project(self, feature_map: Tensor) -> Tensor:
         return self.head(pool_strips(feature_map, self.config.parts))

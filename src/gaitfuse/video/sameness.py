@@ -7,7 +7,7 @@ import numpy as np
 
 from gaitfuse.walk import Walk
 
-_OTHER_CLOTHES = 16.0  # CIELAB units; one person's passes differ less, in the same light
+_OTHER_CLOTHES = 12.0  # CIELAB units; one person's passes differ less, in the same light
 
 
 def colour_difference(one: np.ndarray, other: np.ndarray) -> float:
