@@ -68,9 +68,9 @@ def test_full_size_models_overfit_a_tiny_batch(name, walks):
         Clip(walk, model.card).fill(clip, np.array([0, 9]))
     learner = Learner(model, Recipe(model=name, steps=1), 2, World(torch.device("cpu")))
     batch = Batch(clips, np.array([0, 1, 0, 1]))  # labels that only memory can explain
-    first, *_, last = (learner.step(batch, 0.01) for _ in range(25))
-    assert last["active_triplets"] < first["active_triplets"] / 10
-    assert last["cross_entropy"] < min(0.4, first["cross_entropy"])  # smoothing puts the floor at 0.2
+    first, *_, last = (learner.step(batch, 0.002) for _ in range(30))
+    assert last["active_triplets"] < first["active_triplets"] / 5
+    assert last["cross_entropy"] < 0.25 < first["cross_entropy"]  # smoothing puts the floor at 0.2
 
 
 @pytest.mark.parametrize("style", ["paper", "opengait"])

@@ -103,9 +103,8 @@ class TapeEngine(_ModuleEngine):
     def _tapes(self, walks: Iterable[Walk]) -> Iterator[list[tuple[int, Window]]]:
         def windows(walk: Walk) -> Iterable[Window]:
             pieces = Clip(walk, self._card).windows(min(LONG_WINDOW, self._frames // 2))
-            return (
-                list(pieces) if len(walk) <= 4 * LONG_WINDOW else pieces
-            )  # drawn ahead, unless that takes much memory
+            # Drawn ahead, unless that would take much memory.
+            return list(pieces) if len(walk) <= 4 * LONG_WINDOW else pieces
 
         tape, used = list[tuple[int, Window]](), 0
         for number, pieces in enumerate(map_ahead(windows, walks, min(usable_cores(), 8))):
