@@ -233,6 +233,7 @@ def test_what_opengait_s_users_tripped_over(walk, supply, cli, tmp_path):
     assert "holds no poses" in refusal(silhouettes, "--poses", tree("smpl", np.zeros((40, 85))))
     assert "poses for none of the walks" in refusal(silhouettes, "--poses", tmp_path / "sils/a")
     assert "--pattern" in refusal(tmp_path / "sils/a/b")
+    assert "only folders" in refusal(write(tmp_path / "deep/top/a/b/c/c.pkl", squares_of(walk)).parents[4])
     assert "laid out as grew's" in refusal(silhouettes, "--layout", "grew")
     assert "unpack it first" in refusal(write(tmp_path / "download.zip", ""))
 

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from gaitfuse.errors import GaitfuseError
+from gaitfuse.files import subfolders
 from gaitfuse.io.contents import HEATMAPS, Contents, inspect
 from gaitfuse.io.masks import Silhouettes, read_silhouettes
 from gaitfuse.io.pairing import find_offset
@@ -94,7 +95,9 @@ def read_entry(entry: Entry, options: ReadOptions) -> Reading:
     elif poses is not None:
         images, keypoints, frames = None, poses.keypoints, poses.numbers
     else:
-        raise GaitfuseError(failures[0] if failures else f"{entry.source}: holds no masks and no poses")
+        deeper = entry.source.is_dir() and subfolders(entry.source)
+        hint = ", only folders; name the folder that holds the people, or give a --pattern" if deeper else ""
+        raise GaitfuseError(failures[0] if failures else f"{entry.source}: holds no masks and no poses{hint}")
     if len(frames) < _FEWEST_FRAMES:
         notes.append(f"only {len(frames)} frames: less than one step")
     labels, alignment = (entry.person, entry.condition, entry.view), None if images is None else options.alignment
