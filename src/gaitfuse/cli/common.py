@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace output files that exist.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
-Half = Annotated[bool, typer.Option("--bfloat16", help="On a GPU, embed faster and about 1% less exactly.")]
+Half = Annotated[bool, typer.Option("--bfloat16", help="On a GPU, embed in half precision, and so less exactly.")]
 Model = Annotated[str, typer.Option(help="default, gei or a model file.")]
 Joints = Annotated[
     str | None,

@@ -57,7 +57,7 @@ def model_path(name_or_path: PathLike) -> Path:
 class Recognizer:
     """Embeds walks with a copy of a model as it is now, by the fastest path that keeps float32 accuracy.
 
-    On a GPU, `precision="bfloat16"` trades about 1% of an embedding's accuracy for a compiled, faster network.
+    On a GPU, `precision="bfloat16"` gives up that accuracy for a compiled network in half precision.
     """
 
     def __init__(self, model: "GaitModel | Engine", device: str = "auto", precision: Precision = "float32") -> None:
