@@ -1,7 +1,7 @@
 """The errors and warnings that users see."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import TypeVar
@@ -53,3 +53,14 @@ def some(names: Iterable[object], most: int = 4) -> str:
 def printable(text: str) -> str:
     """With escapes for whatever a terminal would obey and not show."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+def first_of(failures: Sequence[str]) -> GaitfuseError:
+    return GaitfuseError(failures[0] + (f" (and {len(failures) - 1} more failed)" if len(failures) > 1 else ""))
+
+
+def require_known_version(source: object, version: int, newest: int) -> None:
+    if version > newest:
+        raise GaitfuseError(
+            f"{source}: has format version {version}, and this gaitfuse reads up to {newest}; upgrade gaitfuse"
+        )

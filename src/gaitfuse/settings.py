@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from gaitfuse.errors import GaitfuseError, blaming
+from gaitfuse.errors import GaitfuseError, blaming, require_known_version
 
 
 class Settings(BaseModel):
@@ -29,9 +29,5 @@ class Settings(BaseModel):
         """Read the JSON header of a stored format, whose `format_version` field defaults to the newest we know."""
         with blaming(source, "its header is damaged", ValueError, TypeError, KeyError, RecursionError):
             values = json.loads(text)
-            version, newest = values["format_version"], cls.model_fields["format_version"].default
-            if version > newest:
-                raise GaitfuseError(
-                    f"{source}: has format version {version}, and this gaitfuse reads up to {newest}; upgrade gaitfuse"
-                )
+            require_known_version(source, values["format_version"], cls.model_fields["format_version"].default)
         return cls.parse(values, source)

@@ -21,6 +21,7 @@ from gaitfuse.reports.pages import write_page
 from gaitfuse.settings import Settings
 from gaitfuse.training.loop import train
 from gaitfuse.training.recipe import flattened, load_recipe, read_toml, shipped
+from gaitfuse.training.run import MODEL
 from gaitfuse.training.world import joining
 
 
@@ -83,7 +84,7 @@ def _tabulate(
     for variant, folders in zip(study.variants, runs, strict=True):
         results: list[dict[str, dict[str, float]]] = []
         for folder in reversed(folders):  # so that the first seed's model is at hand for the pictures
-            model = load_model(folder / "model.safetensors")
+            model = load_model(folder / MODEL)
             recognizer = Recognizer(model, device)
             evaluation = evaluate_model(recognizer, dataset, keypoint_noise=variant.keypoint_noise)
             results.insert(0, evaluation.scoring.scores())
@@ -116,7 +117,7 @@ def _spread(values: list[float]) -> dict[str, Any]:
 
 
 def _method(evaluation: Evaluation, recipe: str, seeds: int) -> str:
-    summary = evaluation.summary()
+    summary = evaluation.summary
     people = f"{summary['people']} {'simulated ' if summary['simulated'] else ''}people"
     notes = "".join(f" Note: {note}." for note in summary["notes"] if "noise" not in note)
     return (

@@ -1,6 +1,8 @@
 """Two tours on simulated walkers, which need no data and no network."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,19 +16,22 @@ from gaitfuse.reports.matches import MatchReport
 from gaitfuse.simulate.walkers import simulate_person
 
 _MARKER = "gaitfuse-demo.txt"
+_NOTICE = "Made by `gaitfuse demo`. Everyone here is simulated, and the folder can be deleted.\n"
 _ENROLLED = ("Ada", "Bashir", "Chen", "Dara", "Emeka", "Freya")
 _STRANGERS = 3
 _ENROLLED_VIEWS, _PROBE_VIEWS = ("000", "090", "180"), ("045", "135")
 
 
-def _mark(out: Path) -> None:
-    (out / _MARKER).write_text("Made by `gaitfuse demo`. Everyone here is simulated, and the folder can be deleted.\n")
+@contextmanager
+def _demo_folder(out: Path) -> Iterator[None]:
+    with owning(out, _MARKER, "the demo's folder"):
+        (out / _MARKER).write_text(_NOTICE)
+        yield
 
 
 def identification_tour(out: Path, recognizer: Recognizer) -> dict[str, Any]:
     """Enrol people from three views, then identify them, and strangers, from two others."""
-    with owning(out, _MARKER, "the demo's folder"):
-        _mark(out)
+    with _demo_folder(out):
         (out / "people.db").unlink(missing_ok=True)
         names, probes, results = [*_ENROLLED, *[None] * _STRANGERS], [], []
         with Gallery.open(out / "people.db", recognizer) as gallery:
@@ -61,14 +66,13 @@ def training_tour(out: Path, device: str) -> dict[str, Any]:
     from gaitfuse.reports.evaluation import write_evaluation
     from gaitfuse.training.loop import train
 
-    with owning(out, _MARKER, "the demo's folder"):
-        _mark(out)
+    with _demo_folder(out):
         print("simulating 160 people; 120 to train on, and 40 to test on", file=sys.stderr)
         dataset = simulate_dataset(out / "data", 160)
         recognizer = Recognizer.load(train("demo", dataset, out / "run", device=device), device)
         evaluation, baseline = (
             evaluate_model(recognizer, dataset),
-            evaluate_model(Recognizer.load("gei"), dataset).summary(),
+            evaluate_model(Recognizer.load("gei"), dataset).summary,
         )
         write_evaluation(evaluation, recognizer, out / "training.html", baseline)
-    return {"simulated": True, "model": evaluation.summary(), "gei": baseline, "report": str(out / "training.html")}
+    return {"simulated": True, "model": evaluation.summary, "gei": baseline, "report": str(out / "training.html")}

@@ -38,4 +38,4 @@ def evaluate(
         from gaitfuse.reports.evaluation import write_evaluation
 
         write_evaluation(evaluation, model, Path(report))
-    return evaluation.summary()
+    return evaluation.summary

@@ -9,7 +9,7 @@ import numpy as np
 from gaitfuse.data.importing import ONE_MODALITY, read_sources
 from gaitfuse.data.store import HEADER, Dataset
 from gaitfuse.data.writer import UnreadableSource
-from gaitfuse.errors import GaitfuseError, warn
+from gaitfuse.errors import GaitfuseError, first_of, warn
 from gaitfuse.files import PathLike, subfolders
 from gaitfuse.inference.recognizer import Recognizer
 from gaitfuse.io.contents import Contents, inspect
@@ -67,7 +67,7 @@ class Reader:
             except UnreadableSource as error:
                 failures.append(str(error))
         if failures:
-            raise GaitfuseError(failures[0] + (f" (and {len(failures) - 1} more failed)" if len(failures) > 1 else ""))
+            raise first_of(failures)
         for note in listing.notes:
             warn(note)
 

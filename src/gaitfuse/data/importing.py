@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gaitfuse.data.store import Dataset, Header
 from gaitfuse.data.writer import Labelled, UnreadableSource, fingerprint, writing
-from gaitfuse.errors import GaitfuseError
+from gaitfuse.errors import GaitfuseError, first_of
 from gaitfuse.io.entries import Entry, Listing, ReadOptions, read_entry
 from gaitfuse.progress import tracked
 from gaitfuse.threads import map_ahead, usable_cores
@@ -39,9 +39,7 @@ def import_listing(listing: Listing, destination: Path, front_end: FrontEnd | No
                 failures.append(line.dropped or reasons[0].removeprefix(f"{ONE_MODALITY}: "))
             if len(failures) == writer.done == trial or (writer.done == len(entries) and writer.is_empty):
                 writer.discard()
-                raise GaitfuseError(
-                    failures[0] + (f" (and {len(failures) - 1} more failed)" if len(failures) > 1 else "")
-                )
+                raise first_of(failures)
     return Dataset(destination)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ class Evaluation:
     scoring: Scoring
     notes: list[str]
 
+    @cached_property
     def summary(self) -> dict[str, Any]:
         card, outcomes = self.card, self.scoring.outcomes
         return {

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-NOSE = 0
 FACE = slice(0, 5)
 # Each pair is left, then right.
 SHOULDERS, ELBOWS, WRISTS = slice(5, 7), slice(7, 9), slice(9, 11)

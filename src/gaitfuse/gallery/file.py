@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gaitfuse.errors import GaitfuseError, blaming, some
+from gaitfuse.errors import GaitfuseError, blaming, require_known_version, some
 from gaitfuse.models.card import Threshold
 from gaitfuse.walk import HEIGHT, JOINTS, MAX_FRAMES, WIDTH, Walk
 
@@ -54,11 +54,7 @@ class GalleryFile:
             application, version = self._pragma("application_id"), self._pragma("user_version")
         if application != _APPLICATION:
             raise GaitfuseError(f"{path}: is a database, but not a gaitfuse gallery")
-        if version > FORMAT_VERSION:
-            raise GaitfuseError(
-                f"{path}: has format version {version}, and this gaitfuse reads up to {FORMAT_VERSION}; "
-                "upgrade gaitfuse"
-            )
+        require_known_version(path, version, FORMAT_VERSION)
 
     def close(self) -> None:
         self._db.close()

@@ -3,14 +3,12 @@
 import numpy as np
 from numba import njit, prange
 
-from gaitfuse.kernels.matmul import ROWS, multiply, scratch, share_of
+from gaitfuse.kernels.matmul import ROWS, multiply, piece, scratch, share_of
 from gaitfuse.kernels.vector import LANES, load, maximum, splat, store
 
 _BLOCK = 96
 Geometry = tuple[int, int, int]
 """Span, kernel and stride."""
-
-_piece = njit(cache=True, nogil=True, _nrt=False)
 
 
 @njit(cache=True, nogil=True)
@@ -31,7 +29,7 @@ def _padded(clip: np.ndarray, moment: int, geometry: Geometry, frames: np.ndarra
                 target[:] = 0
 
 
-@_piece
+@piece
 def _gather_patches(
     frames: np.ndarray, shape: tuple[int, ...], geometry: Geometry, pixels: tuple[int, int], patches: np.ndarray
 ) -> None:
@@ -50,7 +48,7 @@ def _gather_patches(
         row, column = (row, column + 1) if column + 1 < across else (row + 1, 0)
 
 
-@_piece
+@piece
 def _write_outputs(
     products: np.ndarray,
     pixels: tuple[int, int],

@@ -23,6 +23,7 @@ from gaitfuse.kernels.vector import (
 
 ROWS = 12 if LANES == 16 else 6  # times two vectors: as many sums as the registers hold
 LINE = 16  # floats in a cache line
+piece = njit(cache=True, nogil=True, _nrt=False)  # without reference counts, which would be atomic and in the loop
 
 
 def _block_product(vectors: int) -> Any:
@@ -88,7 +89,7 @@ def scratch(size: int) -> np.ndarray:
     return space[(LINE - np.intp(space.ctypes.data) // 4 % LINE) % LINE :]
 
 
-@njit(cache=True, nogil=True, _nrt=False)
+@piece
 def multiply(
     left: np.ndarray,
     right: np.ndarray,

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numba import njit, prange
 
-from gaitfuse.kernels.matmul import LINE, ROWS, multiply, scratch, share_of
+from gaitfuse.kernels.matmul import LINE, ROWS, multiply, piece, scratch, share_of
 from gaitfuse.kernels.vector import LANES, load, maximum, prefetch, splat, store
 
 POINTS = 36
@@ -24,15 +24,13 @@ _BLOCK, _GRADIENT_BLOCK = 48, 96  # tiles at a time: enough to pay for reading t
 Finish = tuple[np.ndarray, np.ndarray, float, int]
 """Bias, shortcut, slope, and the output's channel at which the result starts."""
 
-_piece = njit(cache=True, nogil=True, _nrt=False)  # without reference counts, which would be atomic and in the loop
 
-
-@_piece
+@piece
 def _tile_count(shape: tuple[int, ...], band: tuple[int, int], span: int) -> int:
     return shape[0] * (shape[1] + span // 2) * ((band[1] - band[0] + 3) // 4) * ((shape[3] + 3) // 4)
 
 
-@_piece
+@piece
 def _locate(tile: int, shape: tuple[int, ...], band: tuple[int, int], span: int) -> tuple[int, int, int]:
     """A tile's frame, counted through the batch, and its first row and column. A blank's frame is −1."""
     time, across = shape[1], (shape[3] + 3) // 4
@@ -94,7 +92,7 @@ def _uncollect(array: np.ndarray, at: int, step: int, out: np.ndarray, out_at: i
     store(out, out_at + 5 * out_step, g3)
 
 
-@_piece
+@piece
 def _gather(
     x: np.ndarray, corner: tuple[int, int, int], size: int, channel: int, band: tuple[int, int], patch: np.ndarray
 ) -> None:
@@ -108,7 +106,7 @@ def _gather(
             store(patch, ((row - top) * size + column - left) * LANES, value)
 
 
-@_piece
+@piece
 def _transform_inputs(
     x: np.ndarray, band: tuple[int, int], span: int, tiles: tuple[int, int], points: np.ndarray, patch: np.ndarray
 ) -> None:
@@ -136,7 +134,7 @@ def _transform_inputs(
                 _spread(d0, d1, d2, d3, d4, d5, points, index * plane + (tile - first) * channels + channel, 6 * plane)
 
 
-@_piece
+@piece
 def _write_outputs(
     products: np.ndarray,
     tiles: tuple[int, int],
@@ -169,7 +167,7 @@ def _write_outputs(
                     store(out, place, maximum(value, below_zero * value))
 
 
-@_piece
+@piece
 def _fetch(array: np.ndarray, tile: float, progress: tuple[float, float], block: int, total: int) -> None:
     """While the processor multiplies, have memory bring one slice of the block of tiles that starts at `tile`."""
     start = (tile + progress[0] * block) / total * array.size

@@ -19,7 +19,7 @@ _MISTAKES = 6
 def write_evaluation(
     evaluation: Evaluation, recognizer: Recognizer, path: Path, baseline: dict[str, Any] | None = None
 ) -> None:
-    summary, records = evaluation.summary(), evaluation.records
+    summary, records = evaluation.summary, evaluation.records
     sample = evaluation.dataset.walk(records[0])
     write_page(
         "evaluation.html",
