@@ -6,13 +6,14 @@ from torch import Tensor
 from torch.nn import functional
 
 from gaitfuse.kernels import direct, winograd
+from gaitfuse.kernels.direct_gradients import gradients
 from gaitfuse.kernels.matmul import panel_width, whole_blocks
 from gaitfuse.kernels.memory import allocate
 from gaitfuse.kernels.tensors import aligned, launch, workers
 from gaitfuse.kernels.vector import LANES
 
 _TRANSFORM = torch.from_numpy(winograd.KERNEL_TRANSFORM)
-_NO_SHORTCUT = np.empty((0,) * 5, np.float32)
+_ABSENT = np.empty((0,) * 5, np.float32)
 
 
 def with_span(weight: Tensor) -> Tensor:
@@ -69,7 +70,7 @@ class PackedConv:
         launch(winograd.convolve, x, self.weights, *self._finish(shortcut), out, *rows, channel, workers())
 
     def _finish(self, shortcut: np.ndarray | None) -> tuple[np.ndarray, np.ndarray, float]:
-        return self.bias, _NO_SHORTCUT if shortcut is None else shortcut, self.slope
+        return self.bias, _ABSENT if shortcut is None else shortcut, self.slope
 
 
 def winograd_weight_gradient(x: np.ndarray, gradient: np.ndarray, span: int, rows: tuple[int, int]) -> Tensor:
@@ -81,3 +82,23 @@ def winograd_weight_gradient(x: np.ndarray, gradient: np.ndarray, span: int, row
     launch(winograd.weight_gradient, x, gradient, *rows, span, shares)
     taps = (_TRANSFORM.T @ torch.from_numpy(shares).flatten(3)).sum(0).unflatten(2, (-1, width))[:, :, : span * inputs]
     return taps.reshape(-1, 3, 3, span, inputs, width).permute(0, 5, 4, 3, 1, 2).flatten(0, 1)
+
+
+def suits_direct_gradients(weight: Tensor, to_x: bool) -> bool:
+    outputs, inputs = weight.shape[:2]
+    return weight.ndim == 4 and outputs % LANES == 0 and (inputs % LANES == 0 or not to_x)
+
+
+def direct_gradients(
+    x: np.ndarray, gradient: np.ndarray, weight: Tensor, stride: int, to_x: bool
+) -> tuple[np.ndarray | None, Tensor]:
+    """To images `x`, if wanted, and to a 2D layer's weight."""
+    outputs, inputs, kernel, _ = weight.shape
+    width, depth = panel_width(outputs), kernel * kernel * inputs
+    taps = weight.permute(0, 2, 3, 1).flatten(1)
+    transposed = aligned(taps.unflatten(1, (-1, panel_width(inputs) if to_x else 1)).transpose(0, 1))
+    back = allocate(*x.shape) if to_x else _ABSENT
+    shares = allocate(workers(), outputs // width, whole_blocks(depth), width)
+    launch(gradients, x, gradient, transposed, kernel, stride, back, shares)
+    to_taps = torch.from_numpy(shares).sum(0)[:, :depth].mT.reshape(outputs, kernel, kernel, inputs)
+    return back if to_x else None, to_taps.permute(0, 3, 1, 2)

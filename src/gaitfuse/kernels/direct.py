@@ -6,13 +6,13 @@ from numba import njit, prange
 from gaitfuse.kernels.matmul import ROWS, multiply, piece, scratch, share_of
 from gaitfuse.kernels.vector import LANES, load, maximum, splat, store
 
-_BLOCK = 96
+BLOCK = 96
 Geometry = tuple[int, int, int]
 """Span, kernel and stride."""
 
 
 @njit(cache=True, nogil=True)
-def _padded(clip: np.ndarray, moment: int, geometry: Geometry, frames: np.ndarray) -> None:
+def padded(clip: np.ndarray, moment: int, geometry: Geometry, frames: np.ndarray) -> None:
     """The frames under the kernel at one moment, with a border of zeros, so that patches need no checks."""
     (span, kernel, _), (time, height, width, channels) = geometry, clip.shape
     border, line = kernel // 2, width * channels
@@ -30,7 +30,7 @@ def _padded(clip: np.ndarray, moment: int, geometry: Geometry, frames: np.ndarra
 
 
 @piece
-def _gather_patches(
+def gather_patches(
     frames: np.ndarray, shape: tuple[int, ...], geometry: Geometry, pixels: tuple[int, int], patches: np.ndarray
 ) -> None:
     """(pixel, span · kernel · kernel · channel). Copies go by whole vectors; the next copy mends the overshoot."""
@@ -74,10 +74,10 @@ def _write_outputs(
 
 
 @njit(cache=True, nogil=True)
-def _workspace(x: np.ndarray, geometry: Geometry) -> tuple[np.ndarray, np.ndarray]:
+def workspace(x: np.ndarray, geometry: Geometry) -> tuple[np.ndarray, np.ndarray]:
     (span, kernel, _), (_, _, height, width, channels) = geometry, x.shape
     frames = scratch(span * (height + kernel - 1) * (width + kernel - 1) * channels + LANES)
-    return frames, scratch(_BLOCK * span * kernel * kernel * channels + LANES + ROWS)
+    return frames, scratch(BLOCK * span * kernel * kernel * channels + LANES + ROWS)
 
 
 @njit(cache=True, nogil=True)
@@ -90,16 +90,16 @@ def _convolve_share(
     pixels: tuple[int, int],
 ) -> None:
     (panels, depth, width), time, area = weights.shape, x.shape[1], out.shape[2] * out.shape[3]
-    (frames, patches), products = _workspace(x, geometry), scratch(_BLOCK * width)
+    (frames, patches), products = workspace(x, geometry), scratch(BLOCK * width)
     for frame in range(pixels[0] // area, (pixels[1] + area - 1) // area):
         if geometry[0] == geometry[1] == 1 and x.shape[4] % LANES == 0:  # no border, and no overshoot
             frames = x[frame // time, frame % time].reshape(-1)
         else:
-            _padded(x[frame // time], frame % time, geometry, frames)
+            padded(x[frame // time], frame % time, geometry, frames)
         start, end = frame * area, min((frame + 1) * area, pixels[1])
-        for first in range(max(start, pixels[0]), end, _BLOCK):
-            last = min(first + _BLOCK, end)
-            _gather_patches(frames, x.shape, geometry, (first - start, last - start), patches)
+        for first in range(max(start, pixels[0]), end, BLOCK):
+            last = min(first + BLOCK, end)
+            gather_patches(frames, x.shape, geometry, (first - start, last - start), patches)
             for panel in range(panels):
                 starts = (0, panel * depth * width, 0)
                 multiply(patches, weights, products, starts, (depth, 1), (last - first, depth, width), False)

@@ -8,11 +8,18 @@ import torch
 from torch import Tensor, nn
 
 from gaitfuse.kernels import norm
-from gaitfuse.kernels.convolution import PackedConv, suits_winograd, winograd_weight_gradient, with_span
+from gaitfuse.kernels.convolution import (
+    PackedConv,
+    direct_gradients,
+    suits_direct_gradients,
+    suits_winograd,
+    winograd_weight_gradient,
+    with_span,
+)
 from gaitfuse.kernels.memory import allocate
 from gaitfuse.kernels.tensors import as_array, as_tensor, launch, workers
 from gaitfuse.kernels.vector import LANES
-from gaitfuse.models.blocks import Finish
+from gaitfuse.models.blocks import Finish, ResidualBlock, as_clips, as_frames
 from gaitfuse.models.gaitmaff import WFFM
 
 Bands = Sequence[tuple[int, int]]
@@ -26,6 +33,8 @@ def use_kernels(model: nn.Module) -> None:
             layer.__class__ = _KernelFinish
         elif type(layer) is WFFM and suits_winograd(layer.whole.conv.weight, 1):
             layer.__class__ = _KernelWFFM
+        elif type(layer) is ResidualBlock and layer.temporal is None and layer.first.span == 1:
+            layer.__class__ = _BlockOnFrames
         elif type(layer) is nn.Conv2d:
             layer.__class__ = _KernelConv2d
         elif type(layer) is nn.Conv3d:
@@ -60,7 +69,7 @@ def _by_bands(x: np.ndarray, shortcut: np.ndarray | None, bands: Bands, weights:
 
 
 class _Direct(torch.autograd.Function):
-    """Our kernel forwards, which leaves channels last; torch's backwards."""
+    """Any other convolution, with channels last. Torch finds the gradients of odd widths and 3D kernels."""
 
     @staticmethod
     def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor | None, stride: int) -> Tensor:
@@ -72,10 +81,14 @@ class _Direct(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         (x, weight), stride, axes = context.saved_tensors, context.stride, gradient.ndim - 2
+        wanted = context.needs_input_grad[:3]
+        if suits_direct_gradients(weight, wanted[0]) and not wanted[2]:
+            to_x, to_weight = direct_gradients(as_array(x), as_array(gradient), weight, stride, wanted[0])
+            return None if to_x is None else as_tensor(to_x, x.ndim), to_weight, None, None
         strides, padding = [1, stride, stride][-axes:], [size // 2 for size in weight.shape[2:]]
         geometry = [len(weight)], strides, padding, [1] * axes, False, [0] * axes, 1
         upstream = as_tensor(as_array(gradient), x.ndim)
-        return *torch.ops.aten.convolution_backward(upstream, x, weight, *geometry, context.needs_input_grad[:3]), None
+        return *torch.ops.aten.convolution_backward(upstream, x, weight, *geometry, wanted), None
 
 
 def _convolve(layer: Any, input: Tensor) -> Tensor:
@@ -96,6 +109,13 @@ class _KernelWFFM(WFFM):
         )
         whole = _Winograd.apply(x, None, [(0, x.shape[3])], self.whole.conv.weight * global_weight)
         return self.finish(_Winograd.apply(x, whole, self.bands, *(region * local_weight for region in regions)))
+
+
+class _BlockOnFrames(ResidualBlock):
+    """With no reshaping in between, torch adds the two branches' gradients in place, and not in fresh memory."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return as_clips(super().forward(as_frames(x)), len(x))
 
 
 class _KernelConv2d(nn.Conv2d):

@@ -1,0 +1,94 @@
+"""The gradients of `direct`'s convolutions over single frames. Torch's take several times as long on narrow layers."""
+
+import numpy as np
+from numba import njit, prange
+
+from gaitfuse.kernels.direct import BLOCK, Geometry, gather_patches, padded, workspace
+from gaitfuse.kernels.matmul import multiply, piece, scratch
+from gaitfuse.kernels.vector import LANES, load, store
+
+
+@piece
+def _as_panels(gradient: np.ndarray, pixels: tuple[int, int], width: int, panels: np.ndarray) -> None:
+    """One frame's (pixel, output) as (panel, `BLOCK`, width)."""
+    outputs = gradient.shape[2]
+    for channel in range(0, outputs, LANES):
+        start = channel // width * BLOCK * width + channel % width
+        for pixel in range(*pixels):
+            store(panels, start + (pixel - pixels[0]) * width, load(gradient, pixel * outputs + channel))
+
+
+@piece
+def _scatter(
+    products: np.ndarray,
+    pixels: tuple[int, int],
+    place: tuple[int, int, int],
+    stride: int,
+    width: int,
+    to_x: np.ndarray,
+) -> None:
+    """Add what one tap passes back to one frame. `place` is the tap's row and column, and the first channel."""
+    rows, columns, channels = to_x.shape
+    across = (columns + stride - 1) // stride
+    row, column = divmod(pixels[0], across)
+    for pixel in range(pixels[1] - pixels[0]):
+        y, x = row * stride + place[0], column * stride + place[1]
+        if 0 <= y < rows and 0 <= x < columns:
+            for lane in range(0, width, LANES):
+                at = (y * columns + x) * channels + place[2] + lane
+                store(to_x, at, load(to_x, at) + load(products, pixel * width + lane))
+        row, column = (row, column + 1) if column + 1 < across else (row + 1, 0)
+
+
+@njit(cache=True, nogil=True)
+def _share(
+    x: np.ndarray,
+    gradient: np.ndarray,
+    weights: np.ndarray,
+    geometry: Geometry,
+    to_x: np.ndarray,
+    to_weights: np.ndarray,
+) -> None:
+    (_, kernel, stride), (panels, room, width), inputs = geometry, to_weights.shape, x.shape[4]
+    (frames, patches), depth, area = workspace(x, geometry), kernel * kernel * inputs, gradient[0, 0, ..., 0].size
+    outputs, across = weights.shape[1:]
+    upstream, products = scratch(BLOCK * outputs), scratch(BLOCK * across)
+    to_weights[:] = 0
+    for frame in range(len(x)):
+        padded(x[frame], 0, geometry, frames)
+        if len(to_x):
+            to_x[frame].reshape(-1)[:] = 0
+        for first in range(0, area, BLOCK):
+            pixels, count = (first, min(first + BLOCK, area)), min(BLOCK, area - first)
+            gather_patches(frames, x.shape, geometry, pixels, patches)
+            _as_panels(gradient[frame, 0], pixels, width, upstream)
+            for panel in range(panels):
+                starts = (0, panel * BLOCK * width, panel * room * width)
+                multiply(patches, upstream, to_weights, starts, (1, depth), (depth, count, width), True)
+            for column in range(len(weights) if len(to_x) else 0):
+                for panel in range(panels):
+                    starts = (panel * BLOCK * width, (column * outputs + panel * width) * across, 0)
+                    multiply(upstream, weights, products, starts, (width, 1), (count, width, across), panel > 0)
+                tap, channel = divmod(column * across, inputs)
+                place = (tap // kernel - kernel // 2, tap % kernel - kernel // 2, channel)
+                _scatter(products, pixels, place, stride, across, to_x[frame, 0])
+
+
+@njit(cache=True, nogil=True, parallel=True)
+def gradients(
+    x: np.ndarray,
+    gradient: np.ndarray,
+    weights: np.ndarray,
+    kernel: int,
+    stride: int,
+    to_x: np.ndarray,
+    to_weights: np.ndarray,
+) -> None:
+    """Fill `to_x`, unless it is empty, and `to_weights`: (worker, panel, kernel · kernel · input, panel width).
+
+    Clips have one frame each. `weights` are transposed: (panel of kernel · kernel · input, output, panel width).
+    """
+    for worker in prange(len(to_weights)):
+        first, last = (len(x) * np.intp(worker)) // len(to_weights), (len(x) * np.intp(worker + 1)) // len(to_weights)
+        own = slice(first, last)
+        _share(x[own], gradient[own], weights, (1, kernel, stride), to_x[own], to_weights[worker])
