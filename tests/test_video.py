@@ -114,6 +114,12 @@ def test_a_stop_and_a_cut_to_someone_else_each_end_a_walk(tmp_path):
     assert spans(cut) == [(0, 54), (55, 99)]
 
 
+def test_a_lost_frame_does_not_end_a_walk(tmp_path):
+    video = film(tmp_path / "a.mp4", 4.5, lambda image, t: round(25 * t) in (30, 31, 60) or passing(image, t))
+    (walk,) = read_walks(video, front_end=FrontEnd(detect, estimate))
+    assert set(range(15, 85)) - set(walk.frames) == {30, 31, 60}
+
+
 def test_a_long_track_is_handed_over_in_pieces(tmp_path):
     found = spans(film(tmp_path / "a.mp4", 45, lambda image, t: figure(image, 200, t, RED), rate=10))
     assert len(found) == 3 and (found[0][0], found[-1][1]) == (0, 449)

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 LEAST_HEIGHT = 48  # pixels
 _TOUCHING = 0.15
 _LONGEST_TRACK = 20.0  # seconds; a longer one is handed over in pieces, which bounds memory
+_LONGEST_LAPSE = 0.15  # seconds
 _MOST_COLOUR_CHANGE = 22.0
 
 
@@ -68,7 +69,8 @@ class Tracker:
         person = self._pose_model(frame.image, track.square)
         found = None if person is None else observe(frame, track.square, person)
         if person is None or found is None or (track.seen and _jumps(track, found)):
-            track.alive = False
+            # The pose model fails on odd frames. Someone else, or a cut, would still be there a moment later.
+            track.alive = bool(track.seen) and abs(frame.seconds - track.seen[-1].seconds) < _LONGEST_LAPSE
             return
         track.square = person.next_square
         track.seen.append(found)
