@@ -16,6 +16,7 @@ from gaitfuse.models.gaitcsf import CFS, SFL, spectrum
 from gaitfuse.models.gaitmaff import WFFM, AdaptiveFusion
 from gaitfuse.training.losses import Objective, contrastive_loss, triplet_loss
 from gaitfuse.training.recipe import Loss
+from gaitfuse.training.soap import Soap
 
 
 def random(*shape):
@@ -225,3 +226,35 @@ def test_gaitcsf_1_to_6_from_input_to_embedding():
         (row.mean(1) + row.max(1)) @ weight for row, weight in zip(rows, array(model.head.weight), strict=True)
     ]  # 3
     assert relative_error(run(model, silhouettes, maps), expected) < 1e-4
+
+
+def test_soap_is_adam_along_the_principal_axes_of_the_gradients():
+    gradients, start = random(25, 3, 3).astype(float), random(3, 3).astype(float)
+    weight = torch.nn.Parameter(torch.tensor(start))
+    optimizer = Soap([weight], momentum=0.9, weight_decay=0.1)
+    optimizer.param_groups[0]["lr"] = 0.01
+    expected, mean, square, rows, columns = start, 0, 0, 0, 0
+    for step, gradient in enumerate(gradients, 1):
+        weight.grad = torch.tensor(gradient)
+        optimizer.step()
+        rows, columns = 0.99 * rows + gradient @ gradient.T, 0.99 * columns + gradient.T @ gradient
+        if step in (1, 2, 3, 20):
+            left, right = np.linalg.eigh(rows)[1], np.linalg.eigh(columns)[1]
+        mean, square = 0.9 * mean + 0.1 * gradient, 0.99 * square + 0.01 * (left.T @ gradient @ right) ** 2
+        expected = expected * (1 - 0.01 * 0.1)
+        if step <= 3:
+            square = np.full((3, 3), square.mean())
+        else:
+            turned = left.T @ mean @ right / (1 - 0.9**step) / np.sqrt(square / (1 - 0.99**step))
+            expected = expected - 0.01 * left @ turned @ right.T
+    np.testing.assert_allclose(array(weight), expected, atol=1e-6)
+
+
+def test_soap_moves_a_vector_at_the_rate_under_a_steady_gradient():
+    weight = torch.nn.Parameter(torch.zeros(2))
+    optimizer = Soap([weight], momentum=0.9, weight_decay=0)
+    optimizer.param_groups[0]["lr"] = 0.01
+    for _ in range(13):
+        weight.grad = torch.tensor([5.0, -5.0])
+        optimizer.step()
+    assert weight.tolist() == pytest.approx([-0.1, 0.1], rel=1e-4)  # the first three steps only listen

@@ -63,7 +63,7 @@ def test_training_learns_people_it_never_saw(tmp_path):
     assert trained >= 1.5 * gei
 
 
-@pytest.mark.parametrize("recipe", ["gaitcsf-lite", "gaitmaff-tiny"])
+@pytest.mark.parametrize("recipe", ["gaitcsf-lite", "gaitmaff-tiny", "default"])
 def test_a_killed_run_ends_with_the_same_weights(recipe, dataset, tmp_path):
     changes = QUICK | {"steps": 30, "machine.checkpoint_seconds": 0}
     options = [word for key, value in changes.items() for word in ("--set", f"{key}={value}")]
@@ -190,6 +190,14 @@ def test_scores_come_with_all_that_bears_on_them(cli, tmp_path):
 def test_fine_tuning_starts_from_the_given_model(dataset, model_file, tmp_path):
     tuned = train("gaitmaff-lite", dataset, tmp_path, **QUICK, init=model_file, optimizer={"learning_rate": 1e-6})
     assert 0 < relative_error(flat(tuned), flat(model_file)) < 1e-4
+
+
+def test_fresh_frames_scenes_can_be_learnt():
+    recipe = load_recipe("default", {"steps": 60, "batch.people": 8, "architecture.inputs": "silhouettes"})
+    plan = make_plan("default", recipe, recipe, None, world := World(torch.device("cpu")))
+    learner = Learner(plan.model, recipe, 0, world)
+    losses = [learner.step(plan.batches.at(step), recipe.learning_rate(step)) for step in range(60)]
+    assert sum(each["scenes"] for each in losses[-10:]) / 10 < 0.95  # unrelated targets would stay at 1
 
 
 def test_the_stream_of_strangers_needs_no_data(tmp_path):

@@ -23,6 +23,8 @@ class Batch(NamedTuple):
     """Of the whole batch, over all processes."""
     traits: np.ndarray | None = None
     """(person, trait) where the people are simulated, and so known exactly."""
+    scenes: np.ndarray | None = None
+    """(walk, time, number) likewise, of this process's clips."""
 
 
 @dataclass(frozen=True)
@@ -41,24 +43,23 @@ class Batches:
         rng = np.random.default_rng([self.seed, step])
         length = self.sampling.clip_length(rng)
         positions = np.split(np.arange(self.sampling.people * self.sampling.walks), self.share[1])[self.share[0]]
-        walks, people, traits = self._draw(length, positions, rng)
+        walks, people, traits, scenes = self._draw(length, positions, rng)
         shape = (len(walks), self.card.config.channels, length, HEIGHT, WIDTH)
         clips = allocate(shape) if allocate else np.empty(shape, np.float32)
         for clip, walk, position in zip(clips, walks, positions, strict=True):
             own = np.random.default_rng([self.seed, step, 1 + position])
-            Clip(walk, self.card).fill(clip, self.sampling.choose_frames(len(walk), length, own))
+            frames = slice(None) if self.walks is None else self.sampling.choose_frames(len(walk), length, own)
+            Clip(walk, self.card).fill(clip, frames)
             self.augmentation.apply(clip, own)
-        return Batch(clips, people, traits)
+        return Batch(clips, people, traits, scenes)
 
     def _draw(
         self, length: int, positions: np.ndarray, rng: Generator
-    ) -> tuple[list[Walk], np.ndarray, np.ndarray | None]:
+    ) -> tuple[list[Walk], np.ndarray, np.ndarray | None, np.ndarray | None]:
         if self.walks is not None:
             chosen, people = self.sampling.choose_walks(self.by_person, rng)
-            return [self.walks[index] for index in chosen[positions]], people, None
+            return [self.walks[index] for index in chosen[positions]], people, None, None
         strangers, each = draw_people(rng, self.sampling.people), self.sampling.walks
-        walks = [
-            Walk(*pair, alignment="robust")
-            for pair in zip(*film_people(rng, strangers, each, length, positions), strict=True)
-        ]
-        return walks, np.repeat(np.arange(self.sampling.people), each), describe(strangers)
+        silhouettes, keypoints, scenes = film_people(rng, strangers, each, length, positions)
+        walks = [Walk(*pair, alignment="robust") for pair in zip(silhouettes, keypoints, strict=True)]
+        return walks, np.repeat(np.arange(self.sampling.people), each), describe(strangers), scenes

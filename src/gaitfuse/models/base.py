@@ -46,7 +46,10 @@ class GaitModel(nn.Module):
 
     def pool(self, silhouettes: Tensor | None, maps: Tensor | None, frames: slice = slice(None)) -> Tensor:
         """All trunks' features, pooled over `frames`: (batch, channel, height, width)."""
-        return torch.cat([self.over_time(trunk[:, :, frames]) for trunk in self.frame_features(silhouettes, maps)], 1)
+        return self.pool_trunks([trunk[:, :, frames] for trunk in self.frame_features(silhouettes, maps)])
+
+    def pool_trunks(self, trunks: list[Tensor]) -> Tensor:
+        return torch.cat([self.over_time(trunk) for trunk in trunks], 1)
 
     def over_time(self, features: Tensor) -> Tensor:
         return features.amax(2) if self.config.temporal_pooling == "max" else features.mean(2)

@@ -50,8 +50,8 @@ def _head(skeleton: Skeleton, traits: Traits) -> list[list[Blob]]:
     bun = _ball(head + point(-0.058, 0, 0.025), traits.bun)
     hood = neck + 0.055 * behind + point(0, 0, 0.015), traits.hood[:, None] * [1, 1.6, 1]
     cowl = neck, (traits.hood_up > 0)[:, None] * [0.06, 0.085, 0.03]
-    collar = _ball(neck + point(0, 0, 0.02), 0.036 + traits.collar)
-    return [[chin, skull, hair_end], [cowl, skull], [bun, bun], [hood, hood], [collar, _ball(head, 0.031 * size)]]
+    collar = _ball(neck + point(0, 0, 0.02), 0.038 + traits.collar)
+    return [[chin, skull, hair_end], [cowl, skull], [bun, bun], [hood, hood], [collar, _ball(head, 0.035 * size)]]
 
 
 def _trunk(skeleton: Skeleton, traits: Traits) -> list[list[Blob]]:
@@ -59,6 +59,8 @@ def _trunk(skeleton: Skeleton, traits: Traits) -> list[list[Blob]]:
     chest, seat = traits.chest + padding, traits.seat + padding * 0.8
     hanging = np.maximum((chest + seat) / 2 - traits.waist - padding, 0)  # loose cloth bridges the waist
     waist = traits.waist + padding + traits.drape[:, None] * hanging
+    slack = traits.slack[:, None] * [1, 0.6]  # a loose or open coat stands off the body, in front or behind
+    shift = point(traits.slack * (traits.hang + 0.3 * skeleton.flutter), 0, 0)
     yoke = np.stack([0.72 * chest[:, 0], 0.85 * traits.shoulder_width + traits.padding], 1)
     seat_centre = skeleton.pelvis + point(-0.008, 0, 0)
     # A hem hangs around both thighs, and opens as they part.
@@ -68,15 +70,21 @@ def _trunk(skeleton: Skeleton, traits: Traits) -> list[list[Blob]]:
     hem = np.stack([np.maximum(seat[:, 0], opening), seat[:, 1]], 1) + traits.flare[:, None]
     hem_centre = (thighs.mean(1) + seat_centre) / 2 * [1, 1, 0] + point(0, 0, seat_centre[:, 2] - traits.hem)
     trunk = [
-        _ring(skeleton.neck + point(0, 0, -0.004), yoke, 0.032),
+        _ring(skeleton.neck + point(-0.004, 0, -0.016), yoke, 0.032),
         _ring(skeleton.chest, chest, 0.06),
-        _ring(skeleton.waist, waist, 0.05),
-        _ring(seat_centre, seat, 0.055),
-        _ring(hem_centre, hem, 0.008),
+        _ring(skeleton.waist + 0.5 * shift, waist + 0.7 * slack, 0.05),
+        _ring(seat_centre + shift, seat + slack, 0.055),
+        _ring(hem_centre + 1.5 * shift, hem + slack, 0.008),
+    ]
+    left, right = (_ball(skeleton.shoulders[:, side], 0.02 + 0.7 * traits.padding) for side in range(2))
+    slopes = [
+        left,
+        _ball(skeleton.neck + point(-0.006, 0, 0.004), 0.034 + 0.7 * traits.padding + traits.collar / 2),
+        right,
     ]
     pack = point(traits.backpack, 1.5 * traits.backpack.clip(0, 0.06), traits.backpack)
     back = point(-chest[:, 0] - 0.55 * traits.backpack, 0, 0)
-    return [trunk, [(skeleton.chest + back + point(0, 0, 0.02), 0.85 * pack), (skeleton.waist + back, pack)]]
+    return [trunk, slopes, [(skeleton.chest + back + point(0, 0, 0.02), 0.85 * pack), (skeleton.waist + back, pack)]]
 
 
 def _limbs(skeleton: Skeleton, traits: Traits, side: int) -> list[list[Blob]]:
@@ -117,7 +125,9 @@ def coco_joints(skeleton: Skeleton, traits: Traits) -> np.ndarray:
     face = skeleton.head[:, None] + traits.head[:, None, None] * point(
         forwards * cos + up * sin, left, up * cos - forwards * sin
     )
-    hips = skeleton.hips + point(0, SIDES * (0.008 + 0.3 * traits.padding[:, None]), traits.hip_offset[:, None])
+    hips = skeleton.hips + point(
+        traits.hip_offset[:, :1], SIDES * (0.008 + 0.3 * traits.padding[:, None]), traits.hip_offset[:, 1:]
+    )
     return np.concatenate(
         [face, skeleton.shoulders, skeleton.elbows, skeleton.wrists, hips, skeleton.knees, skeleton.ankles], 1
     )

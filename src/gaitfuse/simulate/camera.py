@@ -1,4 +1,4 @@
-"""A pinhole camera that watches the middle of the walker's path, and the silhouettes that it sees."""
+"""A pinhole camera that watches the walker's path, and the silhouettes that it sees."""
 
 import numpy as np
 from numba import njit
@@ -20,7 +20,7 @@ class Camera:
         place = point(
             ground * np.cos(traits.azimuth), ground * np.sin(traits.azimuth), traits.elevation / traits.stature
         )
-        ahead = _unit(point(0, 0, 0.55) - place)
+        ahead = _unit(point(traits.aim * ground, 0, 0.55) - place)
         right = _unit(np.cross(ahead, (0, 0, 1)))
         down = np.cross(ahead, right)
         cos, sin = np.cos(traits.camera_roll)[:, None], np.sin(traits.camera_roll)[:, None]

@@ -27,6 +27,8 @@ class Skeleton(NamedTuple):
     hands: np.ndarray
     nod: np.ndarray
     """(frame,): how far the face is turned down."""
+    flutter: np.ndarray
+    """(frame,): from −1 to 1, as loose cloth swings."""
 
 
 def point(forwards: np.ndarray | float, left: np.ndarray | float, up: np.ndarray | float) -> np.ndarray:
@@ -73,18 +75,18 @@ def pose(traits: Traits, seconds: np.ndarray) -> Skeleton:
     sole = ankles + 0.025 * point(np.sin(foot), 0, -np.cos(foot))
     heels, toes = sole - 0.1 * traits.foot[:, None, None] * along, sole + 0.68 * traits.foot[:, None, None] * along
 
-    lean = traits.lean + traits.slouch + 0.025 * traits.hurry + 0.012 * np.cos(2 * phase)
+    lean = traits.lean + traits.slouch + 0.025 * traits.hurry + 0.012 * np.cos(2 * phase) + 0.015 * wander[:, 2]
     roll = traits.side_lean + traits.roll * step
     reading = traits.texting.any(1)
     waist = pelvis + _rising(0.38 * traits.trunk, lean, roll) + point(traits.sway_back, 0, 0)
     chest = pelvis + _rising(0.72 * traits.trunk, lean, roll)
     neck = chest + _rising(0.28 * traits.trunk, lean + traits.stoop, roll)
-    craning = traits.head_forward + traits.gaze + 0.25 * reading + 0.03 * wander[:, 1]
+    craning = traits.head_forward + traits.gaze + 0.25 * reading + 0.06 * wander[:, 1]
     head = neck + _rising(traits.neck, craning, roll)
     across = point(-traits.shoulder_turn * stride, 1, -roll) * traits.shoulder_width[:, None]
-    shoulders = (neck + point(0.03 * traits.stoop, 0, -traits.shoulder_drop))[:, None] + SIDES[:, None] * across[
+    shoulders = (neck + point(0.03 * traits.stoop - 0.012, 0, -traits.shoulder_drop))[:, None] + SIDES[
         :, None
-    ]
+    ] * across[:, None]
 
     spread, forearm_spread = traits.arm_spread + 3 * traits.padding[:, None], traits.forearm_spread
     for busy, upper, lower, out, inwards in (
@@ -102,4 +104,4 @@ def pose(traits: Traits, seconds: np.ndarray) -> Skeleton:
     points = pelvis, waist, chest, neck, head, hips, knees, ankles, heels, toes, shoulders, elbows, elbows + reach
     lift = point(0, 0, traits.shoes - np.minimum(heels[..., 2], toes[..., 2]).min(1))
     grounded = [joint + (lift if joint.ndim == 2 else lift[:, None]) for joint in (*points, elbows + 1.42 * reach)]
-    return Skeleton._make([*grounded, 0.5 * (craning - 0.25) + 0.35 * reading])
+    return Skeleton._make([*grounded, 0.5 * (craning - 0.25) + 0.35 * reading, np.sin(2 * phase + traits.wobble[:, 0])])

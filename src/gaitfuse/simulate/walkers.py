@@ -1,11 +1,14 @@
 """Simulated walks: a test set of fixed people and views, or an endless stream of new people."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.random import Generator
 
 from gaitfuse.simulate import traits
 from gaitfuse.simulate.body import coco_joints, dress
 from gaitfuse.simulate.camera import Camera
+from gaitfuse.simulate.scenes import describe_scenes
 from gaitfuse.simulate.sensing import estimate_pose, segment
 from gaitfuse.simulate.skeleton import pose, stride_seconds
 from gaitfuse.simulate.traits import Traits
@@ -15,25 +18,35 @@ FPS = 25.0
 VIEWS = (0, 45, 90, 135, 180)
 CONDITIONS = ("first", "again", "changed")
 """The same outfit twice, then another."""
-_OTHER_OUTFIT = 0.25  # the chance for each of a stranger's walks
+_OTHER_OUTFIT = 1 / 3  # the chance for each of a stranger's walks
 _LABORATORY = {
     "distance": 7.0,
     "elevation": 2.0,
     "camera_roll": 0.0,
     "squeeze": 1.0,
+    "aim": 0.0,
     "blur": 1.0,
     "stretch": 1.0,
     "threshold": 0.45,
     "grain": 0.03,
     "holes": 0.0,
+    "camouflage": 0.0,
     "shadow": 0.0,
     "cut_off": 0.0,
     "jitter": 0.004,
 }
 
 
-def film(walks: Traits, seconds: np.ndarray, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Silhouettes (walk, frame, 64, 44) and keypoints (walk, frame, 17, 3) at `seconds`, (walk, frame)."""
+class Footage(NamedTuple):
+    """Each is (walk, frame, ...)."""
+
+    silhouettes: np.ndarray
+    keypoints: np.ndarray
+    scenes: np.ndarray
+
+
+def film(walks: Traits, seconds: np.ndarray, rng: Generator) -> Footage:
+    """The walks at `seconds`, (walk, frame)."""
     count, length = seconds.shape
     frames = walks.rows(np.repeat(np.arange(count), length))
     skeleton, camera = pose(frames, seconds.ravel()), Camera(frames, seconds.ravel())
@@ -45,7 +58,8 @@ def film(walks: Traits, seconds: np.ndarray, rng: Generator) -> tuple[np.ndarray
     keypoints = estimate_pose(
         camera.project(coco_joints(skeleton, frames))[0], camera.towards, unseen.ravel(), frames, rng
     )
-    return silhouettes, keypoints.reshape(count, length, 17, 3)
+    scenes = describe_scenes(frames, skeleton, camera.towards)
+    return Footage(silhouettes, keypoints.reshape(count, length, 17, 3), scenes.reshape(count, length, -1))
 
 
 def _draw_walks(rng: Generator, people: Traits, changed: np.ndarray) -> Traits:
@@ -80,13 +94,11 @@ def simulate_person(number: int, seed: int = 0, frames: int = 40) -> list[Walk]:
             FPS,
             "robust",
         )
-        for silhouettes, keypoints, (condition, view) in zip(*film(walks, seconds, rng), labels, strict=True)
+        for silhouettes, keypoints, _, (condition, view) in zip(*film(walks, seconds, rng), labels, strict=True)
     ]
 
 
-def film_people(
-    rng: Generator, people: Traits, walks: int, frames: int, chosen: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def film_people(rng: Generator, people: Traits, walks: int, frames: int, chosen: np.ndarray) -> Footage:
     """The `chosen` clips out of `walks` for each of the people, from any direction."""
     count = len(people.stature) * walks
     drawn = _draw_walks(rng, people, rng.random(count) < _OTHER_OUTFIT)

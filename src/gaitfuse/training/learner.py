@@ -15,9 +15,11 @@ from gaitfuse.models.base import GaitModel
 from gaitfuse.models.blocks import ResidualBlock
 from gaitfuse.models.devices import can_compile, with_channels_last
 from gaitfuse.models.gaitmaff import WFFM, AdaptiveFusion
-from gaitfuse.training.losses import Objective
+from gaitfuse.training.losses import Objective, SceneLoss
 from gaitfuse.training.recipe import Recipe
+from gaitfuse.training.soap import Soap
 from gaitfuse.training.world import World
+from gaitfuse.walk import HEIGHT, WIDTH
 
 
 class _Whole(nn.Module):
@@ -26,17 +28,35 @@ class _Whole(nn.Module):
     def __init__(self, model: GaitModel, objective: Objective, world: World, half: torch.dtype | None) -> None:
         super().__init__()
         self.model, self.objective, self._world, self._half = model, objective, world, half
-        self.pool = model.pool
+        self.pool = self._pool
+        if objective.settings.scenes:
+            with torch.no_grad():
+                model.eval()  # so that this leaves no trace in the running statistics
+                _, summaries = self.pool(torch.zeros(1, model.config.channels, 1, HEIGHT, WIDTH))
+            self.scenes = SceneLoss([summary.shape[1] for summary in summaries])
 
-    def forward(self, clips: Tensor, people: Tensor, traits: Tensor | None) -> tuple[Tensor, dict[str, Tensor]]:
+    def _pool(self, clips: Tensor) -> tuple[Tensor, list[Tensor]]:
+        trunks = self.model.frame_features(*self.model.config.unstack(clips))
+        summaries = [SceneLoss.summarise(trunk) for trunk in trunks if self.objective.settings.scenes]
+        return self.model.pool_trunks(trunks), summaries
+
+    def forward(
+        self, clips: Tensor, people: Tensor, traits: Tensor | None, scenes: Tensor | None
+    ) -> tuple[Tensor, dict[str, Tensor]]:
         model = self.model
         with torch.autocast(clips.device.type, self._half) if self._half else nullcontext():
-            feature_map = model.refine(self.pool(*model.config.unstack(clips)))
+            pooled, summaries = self.pool(clips)
+            feature_map = model.refine(pooled)
         maps = [feature_map.float()]
         if not model.config.needs_every_input and model.config.inputs == "both":
             first = torch.arange(feature_map.shape[1], device=clips.device).view(-1, 1, 1) < feature_map.shape[1] // 2
             maps += [maps[0] * first, maps[0] * ~first]  # as each modality alone would give
-        return self.objective([self._world.gather(model.embed(each)) for each in maps], people, traits)
+        loss, terms = self.objective([self._world.gather(model.embed(each)) for each in maps], people, traits)
+        if summaries and scenes is not None:
+            gather = self._world.gather
+            terms["scenes"] = self.scenes([gather(summary) for summary in summaries], gather(scenes))
+            loss = loss + self.objective.settings.scenes * terms["scenes"]
+        return loss, terms
 
 
 class Learner:
@@ -64,6 +84,8 @@ class Learner:
             self._optimizer = torch.optim.SGD(
                 parameters, momentum=settings.momentum, weight_decay=settings.weight_decay
             )
+        elif settings.name == "soap":
+            self._optimizer = Soap(parameters, settings.momentum, settings.weight_decay)
         else:
             self._optimizer = torch.optim.AdamW(
                 parameters, betas=(settings.momentum, 0.99), weight_decay=settings.weight_decay, fused=True
@@ -82,7 +104,7 @@ class Learner:
                     contexts = partial(_recomputing, layer)
                     layer.forward = partial(checkpoint, layer.forward, use_reentrant=False, context_fn=contexts)  # type: ignore[method-assign]
         elif machine.compile and can_compile(device):
-            self._whole.pool = torch.compile(self.model.pool)
+            self._whole.pool = torch.compile(self._whole.pool)
 
     def step(self, batch: Batch, learning_rate: float) -> dict[str, float]:
         """The losses before the update. A step whose loss is not finite changes nothing."""
@@ -120,10 +142,10 @@ class Learner:
         for key, value in state.items():
             if key.startswith("optimizer."):
                 _, number, name = key.split(".")
+                weight = weights[int(number)]
                 # Fused optimisers need their state laid out as the weight is.
-                slots.setdefault(int(number), {})[name] = (
-                    torch.empty_like(weights[int(number)]).copy_(value) if value.ndim else value
-                )
+                laid_out = torch.empty_like(weight).copy_(value) if value.shape == weight.shape else value
+                slots.setdefault(int(number), {})[name] = laid_out
         self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": slots})
 
 

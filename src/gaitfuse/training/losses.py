@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from gaitfuse.models.blocks import Neck, PartLinear
+from gaitfuse.simulate.scenes import SCENE_NUMBERS
 from gaitfuse.simulate.traits import count_traits
 from gaitfuse.training.recipe import Loss
 
@@ -39,6 +40,35 @@ def contrastive_loss(probes: Tensor, gallery: Tensor, people: Tensor, temperatur
     return -(logits.log_softmax(1).where(own, 0).sum(1) / own.sum(1)).mean()
 
 
+def _reader(inputs: int, outputs: int) -> nn.Sequential:
+    reading = nn.Linear(inputs, outputs, bias=False)
+    nn.init.zeros_(reading.weight)
+    return nn.Sequential(nn.Flatten(), nn.BatchNorm1d(inputs, affine=False), reading)
+
+
+def _reading_error(reader: nn.Module, features: Tensor, standardised: Tensor) -> Tensor:
+    return functional.mse_loss(reader(features) / 5, standardised)  # ÷ 5: small first steps
+
+
+class SceneLoss(nn.Module):
+    """How badly each trunk's features of a frame tell its scene."""
+
+    def __init__(self, sizes: list[int]) -> None:
+        super().__init__()
+        self.readers = nn.ModuleList(_reader(size, SCENE_NUMBERS) for size in sizes)
+
+    @staticmethod
+    def summarise(features: Tensor) -> Tensor:
+        """(batch, channel, time, height, width) to (batch · time, number)."""
+        return features.permute(0, 2, 3, 4, 1).flatten(0, 1).unflatten(1, (8, -1)).mean((2, 3)).flatten(1).float()
+
+    def forward(self, summaries: list[Tensor], scenes: Tensor) -> Tensor:
+        scenes = scenes.flatten(0, 1)
+        standardised = (scenes - scenes.mean(0)) / (scenes.std(0) + 1e-4)
+        pairs = zip(self.readers, summaries, strict=True)
+        return torch.stack([_reading_error(reader, summary, standardised) for reader, summary in pairs]).mean()
+
+
 class Objective(nn.Module):
     """GaitMAFF's equation 7. It owns the neck and the classifier, which no embedding passes through."""
 
@@ -48,9 +78,7 @@ class Objective(nn.Module):
         if settings.cross_entropy:
             self.neck, self.classifier = Neck(parts, dim), PartLinear(parts, dim, people)
         if settings.traits:  # each walk then teaches dozens of numbers, and not only who it is not
-            reading = nn.Linear(parts * dim, count_traits(), bias=False)
-            nn.init.zeros_(reading.weight)
-            self.traits = nn.Sequential(nn.Flatten(), nn.BatchNorm1d(parts * dim, affine=False), reading)
+            self.traits = _reader(parts * dim, count_traits())
 
     def forward(
         self, versions: list[Tensor], people: Tensor, traits: Tensor | None = None
@@ -71,9 +99,7 @@ class Objective(nn.Module):
             losses = [contrastive_loss(*pair, people, settings.temperature) for pair in pairs]
             terms["contrastive"] = torch.stack(losses).mean()
         if settings.traits and traits is not None:
-            errors = [
-                functional.mse_loss(self.traits(version) / 5, traits[people]) for version in versions
-            ]  # ÷ 5: small first steps
+            errors = [_reading_error(self.traits, version, traits[people]) for version in versions]
             terms["traits"] = torch.stack(errors).mean()
         weights = {name: getattr(settings, name, 0) for name in terms}
         return torch.stack([weights[name] * term for name, term in terms.items()]).sum(), terms

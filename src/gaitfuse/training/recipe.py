@@ -18,7 +18,7 @@ from gaitfuse.settings import Settings
 
 
 class Optimizer(Settings):
-    name: Literal["sgd", "adamw"] = "sgd"
+    name: Literal["sgd", "adamw", "soap"] = "sgd"
     learning_rate: PositiveFloat = 0.1
     momentum: float = Field(0.9, ge=0, lt=1)
     weight_decay: NonNegativeFloat = 0.0005
@@ -36,7 +36,9 @@ class Loss(Settings):
     cross_entropy: NonNegativeFloat = 1.0
     contrastive: NonNegativeFloat = 0.0
     traits: NonNegativeFloat = 0.0
-    """The four weights. The last is for reading a simulated person's build and gait from their embedding."""
+    scenes: NonNegativeFloat = 0.0
+    """The five weights. The last two are for reading what only the simulator knows: a person's build and gait from
+    their embedding, and the view, the pose and the outfit from each frame's features."""
     margin: NonNegativeFloat = 0.2
     smoothing: float = Field(0.1, ge=0, lt=1)
     scale: PositiveFloat = 16.0
@@ -86,8 +88,8 @@ class Recipe(Settings):
         _ = self.config
         if self.simulate and self.loss.cross_entropy:
             raise ValueError("simulated strangers never come twice, so loss.cross_entropy must be 0")
-        if self.loss.traits and not self.simulate:
-            raise ValueError("only simulated people's traits are known, so loss.traits needs simulate")
+        if (self.loss.traits or self.loss.scenes) and not self.simulate:
+            raise ValueError("loss.traits and loss.scenes are known for simulated people only, so they need simulate")
         if not (self.loss.triplet or self.loss.cross_entropy or self.loss.contrastive):
             raise ValueError("every loss has a weight of 0")
         return self
