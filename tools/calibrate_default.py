@@ -11,18 +11,20 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import product
+from itertools import groupby, product
 from pathlib import Path
 
+import cv2
 import numpy as np
 
-from gaitfuse import Dataset, Gallery, Recognizer, Walk, distances
+from gaitfuse import Dataset, Gallery, Recognizer, Walk, align_silhouettes, distances
 from gaitfuse.gallery.calibration import fit_threshold
 from gaitfuse.inference.recognizer import model_path
 from gaitfuse.metrics.scoring import apply_protocol
 from gaitfuse.models.base import GaitModel
 from gaitfuse.models.card import Threshold
 from gaitfuse.models.file import load_model, save_model
+from gaitfuse.video.decoding import Video
 
 KINDS = {"both": {}, "silhouettes": {"keypoints": None}, "keypoints": {"silhouettes": None}}
 
@@ -42,6 +44,20 @@ def kth_passes(dataset: Dataset, passes: Path) -> tuple[list[Walk], list[Walk]]:
             walk = replace(max(inside or own, key=len), person=video[6:8], condition=video[-2:], view=str(number))
             (found if inside else missed).append(walk)
     return found, missed
+
+
+def by_background_subtraction(walks: list[Walk]) -> Iterator[Walk]:
+    """The same frames, with the plainest masks there are: what differs from the video's median."""
+    for source, own in groupby(walks, lambda walk: walk.source):
+        with Video(Path(source)) as video:
+            frames = np.array([frame.image[..., 0] for frame in video.frames()])
+        background = np.median(frames[::5], 0)
+        for walk in own:
+            changes = frames[walk.frames] - background
+            moving = np.abs(changes - np.median(changes, (1, 2), keepdims=True)) > 25  # whatever the exposure does
+            specks_removed = (cv2.medianBlur(mask.view(np.uint8), 3) for mask in moving)
+            masks = [cv2.morphologyEx(mask, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8)) for mask in specks_removed]
+            yield replace(walk, silhouettes=align_silhouettes(masks)[0], keypoints=None, frames=None)
 
 
 def with_interval(hits: np.ndarray, people: np.ndarray) -> str:
@@ -81,7 +97,9 @@ def measure_psymo(recognizer: Recognizer, dataset: Dataset) -> dict[str, Thresho
 def measure_kth(recognizer: Recognizer, walks: list[Walk], missed: list[Walk]) -> dict[str, Threshold]:
     embeddings, (people, scenes, numbers) = embed_kinds(recognizer, walks), labels(walks + missed)
     enrolled = scenes[: len(walks)] == "d1"
-    for kind, own in (embeddings | {"gei": Recognizer.load("gei").embed(walks)}).items():
+    gei, subtracted = Recognizer.load("gei"), list(by_background_subtraction(walks))
+    others = {"gei": gei.embed(walks), "subtracted": recognizer.embed(subtracted), "gei, so": gei.embed(subtracted)}
+    for kind, own in (embeddings | others).items():
         hits = (
             np.r_[people[: len(walks)][enrolled][distances(own, own[enrolled]).argmin(1)], [""] * len(missed)] == people
         )
