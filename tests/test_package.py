@@ -28,6 +28,24 @@ def test_help_loads_nothing_heavy():
     assert "identify" in printed and not {"torch", "numpy", "numba"} & set(printed)
 
 
+@pytest.mark.parametrize(
+    ("arguments", "named"),
+    [
+        (["identify", "a.mp4"], "--gallery"),
+        (["enrol"], "enroll"),
+        (["data", "simulate", "a", "--people", "x"], "--people"),
+    ],
+)
+def test_a_mistyped_command_gets_one_line(arguments, named, cli):
+    outcome = cli(*arguments)
+    (line,) = outcome.err.splitlines()
+    assert outcome.status == 2 and line.startswith("error: ") and named in line
+
+
+def test_a_bare_command_shows_its_help(cli):
+    assert "\n  forget " in cli("gallery").err
+
+
 def test_a_missing_extra_gives_its_install_command():
     with pytest.raises(gaitfuse.GaitfuseError, match=r'absent_module.*pip install ".\[video\]"'):
         require_extra("video", "numpy", "absent_module")

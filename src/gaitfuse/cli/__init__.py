@@ -44,7 +44,11 @@ def main(arguments: list[str] | None = None) -> None:
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:
-            app(arguments, prog_name="gaitfuse")
+            raise SystemExit(app(arguments, prog_name="gaitfuse", standalone_mode=False))
+        except typer.TyperException as error:
+            message = error.format_message()  # for a bare command, its help
+            print(message if message.startswith("Usage:") else printable(f"error: {message}"), file=sys.stderr)
+            raise SystemExit(error.exit_code) from None
         except (GaitfuseError, OSError) as error:
             print(printable(f"error: {error}"), file=sys.stderr)
             raise SystemExit(1) from None

@@ -117,11 +117,9 @@ class Recognizer:
         return self._engine.embed(walks)
 
     def embed(self, walks: Iterable[Walk], count: int | None = None) -> np.ndarray:
-        """float32 (walks, parts, dim). Each is from the whole walk and no other. `count` is for an iterator."""
+        """float32 (walks, parts, dim). Each is from the whole walk and no other. `count` paces the progress bar."""
         if count is None:
             walks = [walks] if isinstance(walks, Walk) else walks if isinstance(walks, Sized) else list(walks)
             count = len(walks)
-        embeddings = np.empty((count, *self._engine.shape), np.float32)
-        for row, embedding in enumerate(tracked(self._engine.embed(walks), "embedding", count)):
-            embeddings[row] = embedding
-        return embeddings
+        embeddings = tracked(self._engine.embed(walks), "embedding", count)
+        return np.fromiter(embeddings, np.dtype((np.float32, self.shape)))
