@@ -104,6 +104,19 @@ def test_a_crossing_ends_both_walks(tmp_path):
         assert walk.span[1] < 68 or walk.span[0] > 74
 
 
+def test_a_walk_keeps_clear_of_someone_whom_no_track_follows(tmp_path):
+    def scene(image, t):
+        figure(image, 100, t, BLUE, walking=False)
+        figure(image, 90 + 60 * t, t, RED)
+
+    def red_only(image, square):
+        red = image * np.array([1, 0, 0], np.uint8)
+        return estimate(red, square) if (square.cut(red, 128)[:, 60:68] > 110).any() else None
+
+    (walk,) = read_walks(film(tmp_path / "a.mp4", 4, scene), front_end=FrontEnd(detect, red_only))
+    assert walk.keypoints[0, 0, 0] > 125 and walk.span[1] == 99
+
+
 def test_a_stop_and_a_cut_to_someone_else_each_end_a_walk(tmp_path):
     def stop(image, t):
         figure(image, 60 + 50 * (min(t, 2) + max(t - 5, 0)), t, RED, walking=not 2 < t < 5)

@@ -20,7 +20,6 @@ Detector = Callable[[np.ndarray], np.ndarray]
 """An RGB image to (people, 4): left, top, right and bottom in pixels."""
 
 _PIXELS, _MOST_ENLARGEMENT = 640 * 360, 2.0
-_SAME_BOX = 0.7  # intersection over union
 _MEAN, _DEVIATION = np.array([0.485, 0.456, 0.406], np.float32), np.array([0.229, 0.224, 0.225], np.float32)
 # The published ResNet has timm's names, and timm would bring torchvision with it. Applied in order.
 _RESNET_NAMES = [
@@ -61,11 +60,8 @@ class DetrDetector:
         scores, bar = (
             (logits.softmax(-1), 0.7) if logits.shape[1] > self._network.config.num_labels else (logits.sigmoid(), 0.45)
         )
-        centres, sizes = np.hsplit(found.pred_boxes[0].cpu().numpy() * (width, height, width, height), 2)
-        corners = centres - sizes / 2
-        # One person found twice would pass for two who overlap.
-        kept = cv2.dnn.NMSBoxes(np.c_[corners, sizes].tolist(), scores[:, self._person].tolist(), bar, _SAME_BOX)
-        return np.c_[corners, corners + sizes][sorted(kept)]
+        centres, sizes = np.hsplit(found.pred_boxes[0, scores[:, self._person] > bar].cpu().numpy(), 2)
+        return np.hstack([centres - sizes / 2, centres + sizes / 2]) * (width, height, width, height)
 
 
 def _published() -> Any:

@@ -1,7 +1,8 @@
 """Following people through a video, a second at a time. A track ends wherever it could pass to someone else.
 
 The detector sees each second's last frame. People whom it finds there are followed backwards through that second,
-so their first steps are not lost, and then forwards by the pose model alone.
+so their first steps are not lost, and then forwards by the pose model alone. Where several people are about, it also
+looks at each track's two ends.
 """
 
 from collections import Counter
@@ -42,17 +43,25 @@ class Tracker:
         self._detector, self._pose_model = detector, pose_model
         self._tracks: list[_Track] = []
         self._in_frame: dict[int, list[tuple[_Track, Observation]]] = {}
+        self._detected: dict[int, list[np.ndarray]] = {}
         self._empty_scene: np.ndarray | None = None
         self.passed_over: Counter[str] = Counter()
         """Detections that started no track, by reason."""
 
     def follow(self, frames: Iterable[Frame]) -> Iterator[list[Observation]]:
         """Each track, once it has ended."""
+        people_before = 0
         for _, group in groupby(frames, lambda frame: int(frame.seconds)):
             second = list(group)
             self._in_frame.clear()
+            self._detected.clear()
             self._advance(self._tracks, second)
-            self._start_tracks(self._check_tracks(second[-1]), second)
+            boxes = self._detect(second[-1])
+            born = self._start_tracks(self._check_tracks(boxes), second)
+            if max(len(boxes), people_before) > 1:
+                for inwards in [track.seen for track in born] + [t.seen[::-1] for t in self._tracks if not t.alive]:
+                    self._check_end(inwards, second)
+            people_before = len(boxes)
             for track in self._tracks:
                 if track.seen and (not track.alive or track.seen[-1].seconds - track.seen[0].seconds > _LONGEST_TRACK):
                     yield track.seen[:]
@@ -82,30 +91,42 @@ class Tracker:
                 track.alive, other.alive = False, other.alive and other not in own
         self._in_frame[frame.number].append((track, found))
 
-    def _detect(self, image: np.ndarray) -> list[np.ndarray]:
+    def _detect(self, frame: Frame) -> list[np.ndarray]:
         """Hours of an empty scene cost little: while it looks as it did when it was found empty, it still is."""
-        thumbnail = cv2.resize(image, (96, 72), interpolation=cv2.INTER_AREA)
+        thumbnail = cv2.resize(frame.image, (96, 72), interpolation=cv2.INTER_AREA)
         if self._empty_scene is not None and cv2.absdiff(thumbnail, self._empty_scene).max() < 12:
             return []
-        boxes = list(self._detector(image))
-        self._empty_scene = None if boxes else thumbnail
-        return boxes
+        if frame.number not in self._detected:
+            self._detected[frame.number] = list(self._detector(frame.image))
+        self._empty_scene = None if self._detected[frame.number] else thumbnail
+        return self._detected[frame.number]
 
-    def _check_tracks(self, frame: Frame) -> list[np.ndarray]:
+    def _check_end(self, inwards: list[Observation], frames: list[Frame]) -> None:
+        """A track may run into someone whom no track follows. Step back from its end until its person is alone."""
+        by_number, checked = {frame.number: frame for frame in frames}, -np.inf
+        for seen in inwards:
+            if seen.number not in by_number:
+                return
+            if not seen.crowded and abs(seen.seconds - checked) > _LONGEST_LAPSE:
+                if _touched(seen.box, self._detect(by_number[seen.number])) <= 1:
+                    return
+                checked = seen.seconds
+            seen.crowded = True
+
+    def _check_tracks(self, boxes: list[np.ndarray]) -> list[np.ndarray]:
         """End the tracks that the detector does not bear out, and return the people whom none follows."""
-        boxes = self._detect(frame.image)
-        lone = [box for box in boxes if sum(overlap(box, other) > 2 * _TOUCHING for other in boxes) == 1]
+        lone = [box for box in boxes if _touched(box, boxes) == 1]
         self.passed_over["crowded"] += len(boxes) - len(lone)
         for track in [track for track in self._tracks if track.alive]:
             last = track.seen[-1]
-            touched = sum(overlap(last.box, box) > 2 * _TOUCHING for box in boxes)
+            touched = _touched(last.box, boxes)
             track.unconfirmed = 0 if touched else track.unconfirmed + 1
             last.crowded |= touched > 1
             track.alive = touched <= 1 and track.unconfirmed < 2
         followed = [track.seen[-1].box for track in self._tracks if track.alive]
-        return [box for box in lone if all(overlap(box, other) <= 2 * _TOUCHING for other in followed)]
+        return [box for box in lone if not _touched(box, followed)]
 
-    def _start_tracks(self, boxes: list[np.ndarray], frames: list[Frame]) -> None:
+    def _start_tracks(self, boxes: list[np.ndarray], frames: list[Frame]) -> list[_Track]:
         born = []
         for left, top, right, bottom in boxes:
             square = Square.around((left + right) / 2, (top + bottom) / 2, 1.3 * max(bottom - top, right - left))
@@ -122,6 +143,11 @@ class Tracker:
             track.square, track.colours, track.alive = state
             track.seen.reverse()
         self._tracks += born
+        return born
+
+
+def _touched(box: np.ndarray, others: list[np.ndarray]) -> int:
+    return sum(overlap(box, other) > 2 * _TOUCHING for other in others)
 
 
 def _jumps(track: _Track, found: Observation) -> bool:
