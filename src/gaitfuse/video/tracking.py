@@ -26,6 +26,7 @@ LEAST_HEIGHT = 48  # pixels
 _TOUCHING = 0.15
 _LONGEST_TRACK = 20.0  # seconds; a longer one is handed over in pieces, which bounds memory
 _LONGEST_LAPSE = 0.15  # seconds
+_END_STEP = 0.25  # seconds
 _MOST_COLOUR_CHANGE = 22.0
 
 
@@ -36,6 +37,7 @@ class _Track:
     colours: np.ndarray | None = None
     alive: bool = True
     unconfirmed: int = 0
+    starts_alone: bool = False
 
 
 class Tracker:
@@ -57,10 +59,12 @@ class Tracker:
             self._detected.clear()
             self._advance(self._tracks, second)
             boxes = self._detect(second[-1])
-            born = self._start_tracks(self._check_tracks(boxes), second)
-            if max(len(boxes), people_before) > 1:
-                for inwards in [track.seen for track in born] + [t.seen[::-1] for t in self._tracks if not t.alive]:
-                    self._check_end(inwards, second)
+            self._start_tracks(self._check_tracks(boxes), second)
+            several = max(len(boxes), people_before) > 1
+            for track in self._tracks:
+                track.starts_alone = track.starts_alone or not several or self._check_end(track.seen, second)
+                if several and not track.alive:
+                    self._check_end(track.seen[::-1], second)
             people_before = len(boxes)
             for track in self._tracks:
                 if track.seen and (not track.alive or track.seen[-1].seconds - track.seen[0].seconds > _LONGEST_TRACK):
@@ -101,17 +105,19 @@ class Tracker:
         self._empty_scene = None if self._detected[frame.number] else thumbnail
         return self._detected[frame.number]
 
-    def _check_end(self, inwards: list[Observation], frames: list[Frame]) -> None:
-        """A track may run into someone whom no track follows. Step back from its end until its person is alone."""
-        by_number, checked = {frame.number: frame for frame in frames}, -np.inf
+    def _check_end(self, inwards: list[Observation], frames: list[Frame]) -> bool:
+        """A track may run into someone whom no track follows. Step in from its end, and say if its person is alone.
+
+        The very end is not trusted: the detector sees one person where another is wholly hidden.
+        """
+        by_number, doubted = {frame.number: frame for frame in frames}, inwards[0].seconds if inwards else 0
         for seen in inwards:
-            if seen.number not in by_number:
-                return
-            if not seen.crowded and abs(seen.seconds - checked) > _LONGEST_LAPSE:
-                if _touched(seen.box, self._detect(by_number[seen.number])) <= 1:
-                    return
-                checked = seen.seconds
+            if not seen.crowded and abs(seen.seconds - doubted) > _END_STEP:
+                if seen.number not in by_number or _touched(seen.box, self._detect(by_number[seen.number])) <= 1:
+                    return True
+                doubted = seen.seconds
             seen.crowded = True
+        return False
 
     def _check_tracks(self, boxes: list[np.ndarray]) -> list[np.ndarray]:
         """End the tracks that the detector does not bear out, and return the people whom none follows."""
@@ -126,7 +132,7 @@ class Tracker:
         followed = [track.seen[-1].box for track in self._tracks if track.alive]
         return [box for box in lone if not _touched(box, followed)]
 
-    def _start_tracks(self, boxes: list[np.ndarray], frames: list[Frame]) -> list[_Track]:
+    def _start_tracks(self, boxes: list[np.ndarray], frames: list[Frame]) -> None:
         born = []
         for left, top, right, bottom in boxes:
             square = Square.around((left + right) / 2, (top + bottom) / 2, 1.3 * max(bottom - top, right - left))
@@ -143,7 +149,6 @@ class Tracker:
             track.square, track.colours, track.alive = state
             track.seen.reverse()
         self._tracks += born
-        return born
 
 
 def _touched(box: np.ndarray, others: list[np.ndarray]) -> int:
