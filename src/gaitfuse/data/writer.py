@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -55,8 +56,15 @@ class Writer:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        (folder / INDEX).touch()
-        lines = list(read_index(folder))
+        for name in _DATA_FILES:
+            (folder / name).open("ab").close()
+        # Sources whose arrays have been lost since are read again.
+        held = {name: (folder / f"{name}.bin").stat().st_size // frame_bytes(name) for name in ARRAYS}
+
+        def is_whole(line: Line) -> bool:
+            return all(frames <= held.get(name, 0) for name, frames in frames_used(line.walks).items())
+
+        lines = list(takewhile(lambda entry: is_whole(entry[0]), read_index(folder)))
         self.done = len(lines)
         """Sources written so far, by this run or an earlier one."""
         self._frames = frames_used(record for line, _ in lines for record in line.walks)
