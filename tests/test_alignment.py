@@ -33,6 +33,9 @@ def test_robust_style_is_a_crop_an_area_average_and_a_median():
         lambda masks: masks / 255,
         lambda masks: masks.astype(np.uint16) * 257,
         lambda masks: masks // 255 * (1 + np.arange(160, dtype=np.uint8) // 20)[:, None],  # body parts
+        lambda masks: 255 - masks,
+        lambda masks: masks == 0,
+        lambda masks: masks / 10 - 12,  # logits
         lambda masks: np.asfortranarray(masks),
     ],
 )

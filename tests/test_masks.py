@@ -41,6 +41,12 @@ def opaque(masks):
         (opaque, "{}.png"),
         (lambda masks: opaque(masks)[..., ::-1].copy() | np.array([90, 90, 90, 0], np.uint8), "{}.png"),  # a cut-out
         (lambda masks: masks, "{}.jpg"),
+        (lambda masks: masks // 255 + 1, "{}.png"),
+        (lambda masks: masks // 255 * (20 + 25 * (np.arange(160, dtype=np.uint8) // 20))[:, None], "{}.png"),  # parts
+        (lambda masks: np.where(np.arange(160)[:, None] < 14, masks, masks // 17), "{}.png"),  # Pascal VOC's 15 and 255
+        (lambda masks: np.maximum(masks, np.roll(masks, 9, 2) // 2), "{}.png"),  # a shadow, marked 127
+        (lambda masks: np.array([(84, 1, 68), (37, 231, 253)], np.uint8)[masks // 255], "{}.png"),  # Matplotlib's
+        (lambda masks: np.array([(0, 255, 0), (0, 0, 255)], np.uint8)[masks // 255], "{}.png"),
     ],
 )
 def test_each_kind_gives_the_clean_result(masks, clean, convert, name, tmp_path):
@@ -62,6 +68,20 @@ def test_palette_and_one_bit_images(masks, clean, mode, tmp_path):
 def test_arrays(masks, clean, tmp_path):
     for path in (write(tmp_path / "a.npy", masks > 0), write(tmp_path / "b.pkl", masks[:, None])):
         np.testing.assert_array_equal(read_walks(path)[0].silhouettes, clean)
+
+
+def test_an_array_with_its_frames_last_is_refused(walk, tmp_path):
+    masks = walk.silhouettes.copy()
+    with pytest.raises(GaitfuseError, match=r"a.npy.*\(height, width, frames\)"):
+        read_walks(write(tmp_path / "a.npy", np.moveaxis(masks, 0, -1)))
+    masks[0] = 0
+    assert len(read_walks(write(tmp_path / "b.npy", masks))[0]) == len(masks) - 1
+
+
+@pytest.mark.parametrize("quality", [20, 50, 75, 90, 98])
+def test_the_noise_of_jpeg_is_not_taken_for_labels(masks, clean, quality):
+    decoded = [cv2.imdecode(cv2.imencode(".jpg", mask, [cv2.IMWRITE_JPEG_QUALITY, quality])[1], 0) for mask in masks]
+    assert np.abs(align_silhouettes(decoded)[0].astype(int) - clean).mean() < 1
 
 
 def test_clutter_is_ignored(masks, clean, tmp_path):

@@ -50,6 +50,18 @@ ALIGNERS: dict[str, Callable[[np.ndarray], np.ndarray | None]] = {
 }
 
 
+def against_background(mask: np.ndarray) -> np.ndarray:
+    """Where a mask has a plain background other than black, how far each value lies from that. It may have channels."""
+    if not all(mask[row, column].any() for row in (0, -1) for column in (0, -1)) or mask.min() < 0:
+        return mask
+    border = np.concatenate([mask[0], mask[:, 0], mask[:, -1]]).astype(np.float32)
+    background = np.percentile(border, 50, 0, method="nearest")
+    contrast = np.abs(mask - background)
+    half = contrast.max() / 2
+    plain = np.mean(np.abs(border - background) < half) > 0.9 and np.mean(contrast > half) > 0.002
+    return contrast.astype(mask.dtype) if plain else mask
+
+
 def align_silhouettes(masks: Iterable[np.ndarray], style: str = "robust") -> tuple[np.ndarray, np.ndarray]:
     """Aligned uint8 silhouettes (kept, 64, 44), and the indices of the masks that were not dropped as empty.
 
@@ -62,7 +74,7 @@ def align_silhouettes(masks: Iterable[np.ndarray], style: str = "robust") -> tup
         mask = np.asarray(mask)
         if mask.ndim != 2 or mask.dtype.kind not in "buif":
             raise GaitfuseError(f"each mask must be numbers of shape (height, width), not {mask.dtype} {mask.shape}")
-        if mask.size and (silhouette := align(mask)) is not None:
+        if mask.size and (silhouette := align(against_background(mask))) is not None:
             silhouettes.append(silhouette)
             kept.append(index)
     return np.array(silhouettes, np.uint8).reshape(-1, HEIGHT, WIDTH), np.array(kept, np.int64)

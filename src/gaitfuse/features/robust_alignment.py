@@ -6,6 +6,8 @@ from numba import njit
 from gaitfuse.walk import HEIGHT, WIDTH
 
 _MOST_LABELS = 32  # a mask with no higher value holds labels, such as body parts, and not shades of grey
+_LEAST_PART = 0.02  # of the rest of the body
+_SHADOW = 127  # as OpenCV's background subtractors mark it
 _LEAST_AREA, _LEAST_HEIGHT = 40, 8
 _ROW, _START, _END, _PARENT = range(4)
 _AREA, _TOP, _BOTTOM, _LEFT, _RIGHT = range(5)
@@ -25,7 +27,7 @@ def _as_bytes(mask: np.ndarray) -> np.ndarray:
     if mask.dtype != np.uint8:
         mask = np.nan_to_num(mask)
         top = mask.max()
-        mask = mask > (0 if mask.dtype.kind != "f" and top <= _MOST_LABELS else max(top / 2, 0))
+        mask = mask.clip(0) if mask.dtype.kind != "f" and top <= 255 else mask > max(top / 2, 0)
     return np.require(mask, np.uint8, ["C", "W"])
 
 
@@ -34,7 +36,25 @@ def _threshold(mask: np.ndarray) -> int:
     top, pixels = np.uint8(0), mask.reshape(-1)
     for pixel in range(len(pixels)):
         top = max(top, pixels[pixel])
-    return 0 if top <= _MOST_LABELS else int(top) // 2
+    return 0 if top <= _MOST_LABELS or _has_dim_labels(mask, np.uint8(top // 2)) else int(top) // 2
+
+
+@njit(cache=True, nogil=True)
+def _has_dim_labels(mask: np.ndarray, half: np.uint8) -> bool:
+    """Whether values up to `half` fill flat regions of a mask with few values. Soft edges and JPEG's noise do not."""
+    pixels, bright, dim = mask.reshape(-1), np.int32(0), np.int32(0)
+    for pixel in range(len(pixels)):
+        bright = np.int32(bright + (pixels[pixel] > half))
+        dim = np.int32(dim + ((pixels[pixel] > 0) & (pixels[pixel] <= half)))
+    if dim < _LEAST_PART * bright or np.count_nonzero(np.bincount(pixels)) > _MOST_LABELS:
+        return False
+    flat = 0
+    for row in range(len(mask) - 2):
+        for column in range(mask.shape[1] - 2):
+            value = mask[row, column]
+            if 0 < value <= half and value != _SHADOW:
+                flat += (mask[row : row + 3, column : column + 3] == value).all()
+    return flat > _LEAST_PART * int(bright)
 
 
 @njit(cache=True, nogil=True)

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from gaitfuse.errors import GaitfuseError, blaming, some
-from gaitfuse.features.alignment import align_silhouettes
+from gaitfuse.features.alignment import against_background, align_silhouettes
 from gaitfuse.files import children
 from gaitfuse.io.arrays import ARRAY_SUFFIXES, read_array
 from gaitfuse.io.numbering import frame_numbers
@@ -75,7 +75,16 @@ def _mask_stack(path: Path) -> np.ndarray:
     array = read_array(path)
     if not is_mask_stack(array):
         raise GaitfuseError(f"{path}: holds an array of {array.shape}, and masks are (frames, height, width)")
-    return _frames(array)
+    stack = _frames(array)
+    if _has_frames_last(stack):
+        raise GaitfuseError(f"{path}: its {array.shape} seems to be (height, width, frames); put the frames first")
+    return stack
+
+
+def _has_frames_last(stack: np.ndarray) -> bool:
+    """Then each supposed frame is one row over time: a band from side to side, with margins above and below."""
+    shown = [frame > 0 for frame in stack[:: len(stack) // 16 + 1] if frame.max() > 0]
+    return bool(shown) and np.mean([frame.any(0).all() and not frame[[0, -1]].any() for frame in shown]).item() > 0.6
 
 
 def _decoded(paths: list[str], unreadable: list[str]) -> Iterator[np.ndarray]:
@@ -106,14 +115,16 @@ def _decode(path: str) -> np.ndarray:
 
 
 def _as_mask(image: np.ndarray, path: str) -> np.ndarray:
-    """One channel in which the person is bright."""
-    if image.ndim == 3:
-        cut_out = image.shape[2] in (2, 4) and image[..., -1].min() != image[..., -1].max()
-        image = image[..., -1] if cut_out else np.maximum.reduce([image[..., channel] for channel in range(3)])
-        if not cut_out and np.mean((image[::4, ::4] > 40) & (image[::4, ::4] < 215)) > 0.7:
-            raise GaitfuseError(f"{path}: looks like a photograph, not a mask")
-    if image[0, 0] and image[0, -1] and image[-1, 0] and image[-1, -1]:
-        top = image.max()
-        if np.mean(np.r_[image[0], image[:, 0], image[:, -1]] > top / 2) > 0.9 and np.mean(image <= top / 2) > 0.002:
-            return top - image  # dark on light
-    return image
+    """One channel."""
+    if image.ndim == 2:
+        return image
+    if image.shape[2] in (2, 4) and image[..., -1].min() != image[..., -1].max():  # a cut-out
+        return image[..., -1]
+    sample = _brightest(image[::4, ::4])
+    if np.mean((sample > 40) & (sample < 215)) > 0.7 and len(np.unique(sample)) > 32:
+        raise GaitfuseError(f"{path}: looks like a photograph, not a mask")
+    return _brightest(against_background(image[..., :3]))
+
+
+def _brightest(image: np.ndarray) -> np.ndarray:
+    return np.maximum.reduce([image[..., channel] for channel in range(3)])  # far faster than along the last axis
