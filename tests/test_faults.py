@@ -71,6 +71,15 @@ def test_an_import_that_fills_the_disk_resumes(tree, cli, tmp_path):
     assert_holds(tmp_path / "data")
 
 
+@pytest.mark.parametrize("size", [None, 1_000_000])
+def test_importing_again_mends_a_data_set_that_lost_its_arrays(size, tree, cli, tmp_path):
+    cli(*(command := ["data", "import", tree, tmp_path]))
+    os.truncate(tmp_path / "silhouettes.bin", size) if size else (tmp_path / "silhouettes.bin").unlink()
+    assert cli(*command).status == 0
+    assert_holds(tmp_path)
+    assert all(walk.silhouettes.any((1, 2)).all() for walk in Dataset(tmp_path))
+
+
 def test_training_that_fills_the_disk_keeps_its_checkpoint(dataset, cli, monkeypatch, tmp_path):
     model = train("gaitcsf-tiny", dataset, tmp_path, **QUICK)
     before, command = (
@@ -141,6 +150,24 @@ def test_no_command_overwrites_unasked(dataset, model_file, cli, tmp_path):
     assert "holds a data set from other" in cli("data", "simulate", data, "--people", 3).error
     assert sorted(tmp_path.iterdir()) == sorted(mine) and {file.read_text() for file in mine} == {"mine"}
     assert cli("data", "preview", data, "--out", mine[1], "--overwrite").status == 0 and mine[1].stat().st_size > 4
+
+
+def test_an_output_never_replaces_a_gallery_or_an_input(dataset, model_file, cli, tmp_path):
+    data, model = shutil.copytree(dataset.path, tmp_path / "data"), shutil.copy(model_file, tmp_path)
+    cli("enroll", "sim0-0000", data, "--gallery", gallery := tmp_path / "people.db")
+    video = write(tmp_path / "a.mp4", "mine")
+    before = {file: file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()}
+    for command in (
+        ["identify", data, "--gallery", gallery, "--report", gallery],
+        ["identify", video, "--gallery", gallery, "--report", video],
+        ["identify", video, "--gallery", gallery, "--annotate", video],
+        ["identify", video, "--gallery", gallery, "--annotate", tmp_path / "b.mp4", "--report", tmp_path / "b.mp4"],
+        ["embed", data, "--model", model, "--out", model],
+        ["embed", data, "--out", data / "index.jsonl"],
+        ["evaluate", model, "--data", data, "--report", model],
+    ):
+        assert "name" in cli(*command, "--overwrite").error
+    assert {file: file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()} == before
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from helpers import COMMAND, masks_of, write, write_images
 
-from gaitfuse import GaitfuseError, Gallery, Recognizer, create_model, distances
+from gaitfuse import GaitfuseError, Gallery, Recognizer, create_model, distances, read_walks
 from gaitfuse.errors import GaitfuseWarning
 from gaitfuse.gallery.calibration import fit_threshold
 from gaitfuse.simulate.walkers import simulate_person
@@ -65,7 +65,7 @@ def test_the_threshold_allows_for_the_gallery_s_size():
 def test_enrolling_is_all_or_nothing_and_adds_no_duplicates(gallery, people, cli, tmp_path):
     assert gallery.enroll(" ada ", people["ada"][3:7]) == 2
     with pytest.raises(GaitfuseError, match="enrolled as 'bo'"):
-        gallery.enroll("di", [*people["di"], people["bo"][0]])
+        gallery.enroll("di", [*people["di"], replace(people["bo"][0], person="")])
     listed = cli("gallery", "list", "--gallery", tmp_path / "people.db", "--json").json
     assert listed == [{"person": "ada", "walks": 7}, {"person": "bo", "walks": 5}, {"person": "cy", "walks": 5}]
     assert stat.S_IMODE((tmp_path / "people.db").stat().st_mode) == 0o600
@@ -122,6 +122,37 @@ def test_commands_take_mask_folders_and_pose_files(people, cli, tmp_path):
 def test_enrolling_from_a_data_set_takes_that_person_only(dataset, cli, tmp_path):
     assert cli("enroll", "sim0-0001", dataset.path, "--gallery", tmp_path / "a.db", "--json").json["walks"] == 15
     assert "and none of ada" in cli("enroll", "ada", dataset.path, "--gallery", tmp_path / "a.db").error
+
+
+def test_a_careless_enrolment_is_refused(gallery, people, recognizer, cli, tmp_path):
+    walk = people["di"][0]
+    for call, message in [
+        (lambda: gallery.enroll("Unknown", walk), "the answer for a stranger"),
+        (lambda: gallery.enroll("all", [walk, people["bo"][9]]), "labelled sim11-0001, sim11-0003"),
+        (lambda: gallery.enroll("di", replace(walk, silhouettes=0 * walk.silhouettes, keypoints=None)), "nobody"),
+        (lambda: gallery.enroll("di", replace(walk, silhouettes=None, keypoints=np.nan * walk.keypoints)), "nobody"),
+        (lambda: gallery.enroll([walk], "di"), "name is text"),
+        (lambda: gallery.enroll("di", "di.mp4"), "read_walks"),
+        (lambda: recognizer.embed([[walk]]), "read_walks"),
+    ]:
+        with pytest.raises(GaitfuseError, match=message):
+            call()
+    first, second = (write(tmp_path / f"{name}.npy", walk.silhouettes) for name in "ab")
+    assert "name first" in cli("enroll", first, second, "--gallery", tmp_path / "people.db").error
+    assert gallery.people() == ["ada", "bo", "cy"]
+    with pytest.warns(GaitfuseWarning, match="'Bo' and 'bo'"):
+        gallery.enroll("Bo", people["bo"][9])
+
+
+def test_a_tilde_is_the_user_s_home(walk, cli, monkeypatch, tmp_path):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    write(tmp_path / "home/a.npy", walk.silhouettes)
+    assert cli("enroll", "ada", "~/a.npy", "--gallery=~/people.db").status == 0
+    with Gallery.open("~/people.db", "default") as gallery:
+        assert gallery.identify(read_walks("~/a.npy"))[0].person == "ada"
+    assert [file.name for file in tmp_path.iterdir()] == ["home"]
 
 
 def test_a_name_cannot_command_the_terminal(walk, cli, tmp_path):

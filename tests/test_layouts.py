@@ -219,6 +219,13 @@ def test_a_plain_tree_and_a_pattern(walks, cli, tmp_path):
         np.testing.assert_array_equal([walk.keypoints for walk in found], [walk.keypoints for walk in walks[:3]])
 
 
+def test_a_walk_above_its_level_in_a_tree_is_reported(walk, cli, tmp_path):
+    for folder in ("ada/nm/090", "bo/nm", "cy"):
+        write_images(tmp_path / "tree" / folder, masks_of(walk)[:12])
+    (warning,) = cli("data", "import", tmp_path / "tree", tmp_path / "data", "--json").json["warnings"]
+    assert warning.startswith("2 folders") and str(tmp_path / "tree/bo/nm") in warning
+
+
 def test_what_opengait_s_users_tripped_over(walk, supply, cli, tmp_path):
     def tree(name, content):
         return write(tmp_path / name / "a/b/c/c.pkl", content).parents[3]

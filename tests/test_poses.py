@@ -173,6 +173,19 @@ def test_arrays_cannot_run_code(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::gaitfuse.errors.GaitfuseWarning")
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.json", [{"keypoints": [1.0] * 51}], "is not a pose file"),
+        ("a.csv", "name,silhouettes\nada,masks", "neither a manifest"),
+        ("a.csv", "", "neither a manifest"),
+    ],
+)
+def test_a_file_of_no_known_kind_is_named(name, content, message, tmp_path):
+    with pytest.raises(GaitfuseError, match=f"{name}.*{message}"):
+        read_walks(write(tmp_path / name, content))
+
+
 @pytest.mark.parametrize("kind", ["npy", "pickle", "alphapose", "mmpose", "body 25", "yolo", "mediapipe"])
 @given(
     edits=st.lists(

@@ -2,18 +2,25 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from gaitfuse.errors import GaitfuseError, blaming
+from gaitfuse.errors import GaitfuseError, blaming, some
 
 PathLike = str | os.PathLike[str]
 
 _CLUTTER = {"thumbs.db", "desktop.ini", "__macosx"}
 _DIGITS = re.compile(r"([0-9]+)")
+
+
+def as_path(path: PathLike) -> Path:
+    """As a user typed it, with `~` for their home."""
+    if not isinstance(path, str | os.PathLike):
+        raise GaitfuseError(f"a path is needed here, not a {type(path).__name__}")
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib's raises for a name such as ~draft)
 
 
 @contextmanager
@@ -36,8 +43,13 @@ def write_atomically(path: Path, content: str | bytes) -> None:
         draft.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
-def refuse_to_overwrite(path: Path | None, overwrite: bool) -> None:
-    if path is not None and path.exists() and not overwrite:
+def refuse_to_overwrite(path: Path | None, overwrite: bool, suffixes: Collection[str]) -> None:
+    """Even when asked, only a file of the output's own kind is replaced, and so never a gallery or an input."""
+    if path is None or not path.exists():
+        return
+    if path.is_dir() or path.suffix.lower() not in suffixes:
+        raise GaitfuseError(f"{path}: already exists, and is not a {some(suffixes, 3)} file; choose another name")
+    if not overwrite:
         raise GaitfuseError(f"{path}: already exists; choose another name or add --overwrite")
 
 

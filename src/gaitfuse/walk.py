@@ -1,5 +1,6 @@
 """The one type that flows through everything."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -35,6 +36,8 @@ class Walk:
     """Colours from a video, which tell its people apart. They are never stored, and never used to recognise."""
 
     def __post_init__(self) -> None:
+        if isinstance(self.silhouettes, tuple) and len(self.silhouettes) == 2 and np.ndim(self.silhouettes[1]) == 1:
+            raise GaitfuseError("align_silhouettes() gives (aligned, kept); a walk takes the first of the two")
         if self.silhouettes is not None:
             object.__setattr__(self, "silhouettes", self._checked_silhouettes(np.asarray(self.silhouettes)))
         if self.keypoints is not None:
@@ -86,3 +89,11 @@ class Walk:
     def name(self) -> str:
         """What messages call this walk."""
         return self.source or "/".join(filter(None, (self.person, self.condition, self.view))) or "a walk"
+
+
+def each_walk(walks: Iterable[Walk]) -> Iterator[Walk]:
+    """What a caller gave as walks. One walk alone will do."""
+    for walk in walks if isinstance(walks, Iterable) else [walks]:
+        if not isinstance(walk, Walk):
+            raise GaitfuseError(f"walks are needed here, as read_walks() gives them, not a {type(walk).__name__}")
+        yield walk

@@ -1,13 +1,15 @@
 """Enrolling, identifying and verifying people from files."""
 
+import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from gaitfuse.api.read import Reader
 from gaitfuse.errors import GaitfuseError, some
 from gaitfuse.gallery.file import GalleryFile
-from gaitfuse.gallery.gallery import Gallery, Match, SeveralPeople, clean_name
+from gaitfuse.gallery.gallery import UNKNOWN, Gallery, Match, SeveralPeople, clean_name
 from gaitfuse.inference.recognizer import Recognizer
 from gaitfuse.metrics.distance import distances
 from gaitfuse.reports.matches import MatchReport
@@ -21,6 +23,9 @@ def enroll(
 ) -> dict[str, Any]:
     """All of the inputs or none. `tracks` choose among one video's walks, counted from 1 in the order they start."""
     person, inputs = clean_name(person), list(dict.fromkeys(inputs))
+    # As after `enroll *.mp4`. A folder may well have the person's plain name.
+    if set(person) & set("./\\") and os.path.exists(person):  # noqa: PTH110 (pathlib's raises for a long name)
+        raise GaitfuseError(f"{person}: is a file or a folder; give the person's name first, and then their walks")
     if tracks and len(inputs) > 1:
         raise GaitfuseError("--track chooses among one input's walks; enrol the inputs one at a time")
     if gallery.exists():
@@ -47,7 +52,7 @@ def _own_walks(person: str, walks: list[Walk], path: Path) -> list[Walk]:
     labels = sorted({walk.person for walk in walks})
     if len(labels) > 1 and person not in labels:
         raise GaitfuseError(f"{path}: holds walks of {some(labels)}, and none of {person}")
-    return [walk for walk in walks if len(labels) == 1 or walk.person == person]
+    return [replace(walk, person=person) for walk in walks if len(labels) == 1 or walk.person == person]
 
 
 def _listed(walks: Sequence[Walk]) -> str:
@@ -65,8 +70,11 @@ def identify(
     annotated: Path | None = None,
 ) -> list[Match]:
     """Walk by walk, so that hours of video need no more memory than a minute."""
-    if annotated and not (len(inputs) == 1 and is_video(inputs[0]) and annotated.resolve() != inputs[0].resolve()):
-        raise GaitfuseError("--annotate draws on a copy of one video; give exactly one, and another name for the copy")
+    if annotated:
+        if len(inputs) > 1 or not is_video(inputs[0]):
+            raise GaitfuseError("--annotate draws on a copy of one video; give exactly one")
+        if not is_video(annotated) or annotated.resolve() in (inputs[0].resolve(), report and report.resolve()):
+            raise GaitfuseError(f"{annotated}: the annotated copy needs a video's name of its own, such as named.mp4")
     matches, marks = [], []
     with Gallery(GalleryFile(gallery, create=False), recognizer) as people:
         if not people.people():
@@ -77,7 +85,7 @@ def identify(
             if report:
                 page.add(walk, matches[-1])
             if annotated:
-                marks.append((matches[-1].person or "unknown", matches[-1].person is not None, walk.frames, boxes))
+                marks.append((matches[-1].person or UNKNOWN, matches[-1].person is not None, walk.frames, boxes))
     if report and matches:
         page.write(report)
     if annotated and matches:

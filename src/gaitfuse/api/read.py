@@ -10,7 +10,7 @@ from gaitfuse.data.importing import ONE_MODALITY, read_sources
 from gaitfuse.data.store import HEADER, Dataset
 from gaitfuse.data.writer import UnreadableSource
 from gaitfuse.errors import GaitfuseError, first_of, warn
-from gaitfuse.files import PathLike, subfolders
+from gaitfuse.files import PathLike, as_path, subfolders
 from gaitfuse.inference.recognizer import Recognizer
 from gaitfuse.io.contents import Contents, inspect
 from gaitfuse.io.entries import Entry, Listing, ReadOptions, read_entry
@@ -62,7 +62,7 @@ class Reader:
         for source in read_sources(listing.entries, options, self.front_end):
             try:
                 for walk, _, _, notes in source:
-                    failures += [f"{walk.name}: {note}" for note in notes if note.startswith(ONE_MODALITY)]
+                    failures += [note.removeprefix(ONE_MODALITY) for note in notes if note.startswith(ONE_MODALITY)]
                     yield walk
             except UnreadableSource as error:
                 failures.append(str(error))
@@ -99,4 +99,4 @@ def read_walks(
     `poses` go with a folder of masks. `joints` and `image_size` (width, height) settle what a pose file leaves open.
     """
     reader = Reader(ReadOptions(joints=joints, image_size=image_size), front_end or FrontEnd())
-    return reader.walks(Path(path), None if poses is None else Path(poses))
+    return reader.walks(as_path(path), None if poses is None else as_path(poses))

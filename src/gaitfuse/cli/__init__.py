@@ -1,8 +1,10 @@
 """The command line. Commands import their work only when they run, so that `--help` is instant."""
 
 import io
+import re
 import sys
 import warnings
+from pathlib import Path
 from typing import Any
 
 import typer
@@ -38,9 +40,16 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     print(printable(f"warning: {message}"), file=sys.stderr)
 
 
+def _with_home(argument: str) -> str:
+    """A shell leaves `~` as it is in quotes and after `--option=`."""
+    return re.sub(r"^(--[a-z-]+=)?~(?=/)", lambda match: f"{match[1] or ''}{Path.home()}", argument)
+
+
 def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name in any script must not crash a narrow encoding
         sys.stdout.reconfigure(errors="backslashreplace")
+    if any("~/" in argument for argument in arguments or sys.argv):
+        arguments = [*map(_with_home, arguments or sys.argv[1:])]  # otherwise Typer reads them, and globs on Windows
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:

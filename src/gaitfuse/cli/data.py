@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from gaitfuse.cli.common import Detector, Device, ImageSize, Joints, Json, Overwrite, PoseModel, group, parse_size, show
-from gaitfuse.errors import look_up
+from gaitfuse.errors import GaitfuseError, look_up
 
 commands = group("Make and inspect data sets.")
 
@@ -35,11 +35,14 @@ def import_(
     """Read masks, poses or videos into a data set. The same command again resumes."""
     from gaitfuse.data.check import summarise
     from gaitfuse.data.importing import import_listing
+    from gaitfuse.data.store import HEADER
     from gaitfuse.io.joints import order_name
     from gaitfuse.io.layouts import list_walks
     from gaitfuse.reports.text import dataset_text
     from gaitfuse.video.front_end import FrontEnd
 
+    if (source / HEADER).exists():
+        raise GaitfuseError(f"{source}: is a data set already; the source comes first, and then the new folder")
     size, order = parse_size(image_size), joints and order_name(joints)
     listing = list_walks(source, layout, pattern, poses, split)
     options = replace(listing.options, joints=order, image_size=size)
@@ -89,8 +92,8 @@ def preview(
     """Draw a sheet of silhouettes under their skeletons. The person's left is orange."""
     from gaitfuse.data.store import Dataset
     from gaitfuse.files import refuse_to_overwrite
-    from gaitfuse.reports.sheets import write_sheet
+    from gaitfuse.reports.sheets import PICTURE_SUFFIXES, write_sheet
 
-    refuse_to_overwrite(out, overwrite)
+    refuse_to_overwrite(out, overwrite, PICTURE_SUFFIXES)
     write_sheet(Dataset(dataset), out, walks)
     show(None, str(out), False)

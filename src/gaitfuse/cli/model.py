@@ -80,7 +80,7 @@ def import_(
     from gaitfuse.models.file import save_model
     from gaitfuse.models.opengait import import_checkpoint
 
-    refuse_to_overwrite(out, overwrite)
+    refuse_to_overwrite(out, overwrite, [".safetensors"])
     model = import_checkpoint(checkpoint, neck=neck)
     save_model(model, out)
     show(None, f"{out}: {model.card.name}, step {model.card.step:,}", False)
@@ -94,7 +94,7 @@ def export(model: str, out: Annotated[Path, typer.Argument(metavar="OUT.onnx")],
 
     if out.suffix.lower() != ".onnx":
         raise GaitfuseError(f"{out}: an exported model's name ends in .onnx")
-    refuse_to_overwrite(out, overwrite)
+    refuse_to_overwrite(out, overwrite, [".onnx"])
     export_onnx(_network(model), out)
     show(None, str(out), False)
 

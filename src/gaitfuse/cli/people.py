@@ -109,9 +109,10 @@ def identify(
     from gaitfuse.api.people import identify
     from gaitfuse.files import refuse_to_overwrite
     from gaitfuse.reports.text import matches_text
+    from gaitfuse.video.front_end import VIDEO_SUFFIXES
 
-    for path in (annotate, report):
-        refuse_to_overwrite(path, overwrite)
+    refuse_to_overwrite(annotate, overwrite, VIDEO_SUFFIXES)
+    refuse_to_overwrite(report, overwrite, [".html"])
     reader = _reader(joints, image_size, detector, pose_model, device)
     matches = [
         asdict(match) for match in identify(inputs, gallery, reader, load_recognizer(model, device), report, annotate)
@@ -179,7 +180,7 @@ def embed(
     from gaitfuse.api.extract import write_embeddings
     from gaitfuse.files import refuse_to_overwrite
 
-    refuse_to_overwrite(out, overwrite)
+    refuse_to_overwrite(out, overwrite, [".npz"])
     reader = _reader(joints, image_size, detector, pose_model, device)
     if count := write_embeddings(inputs, out, reader, load_recognizer(model, device, half)):
         show({"walks": count, "out": str(out)}, f"{out}: {count} walks", json)

@@ -15,7 +15,7 @@ from gaitfuse.video.sameness import sign_of_several
 from gaitfuse.walk import Walk
 
 _TRIAL = 50  # if this many sources fail from the start, the cause is the options and not the files
-ONE_MODALITY = "kept with one modality"
+ONE_MODALITY = "kept with one modality: "
 
 
 def import_listing(listing: Listing, destination: Path, front_end: FrontEnd | None = None) -> Dataset:
@@ -36,7 +36,7 @@ def import_listing(listing: Listing, destination: Path, front_end: FrontEnd | No
             line = writer.append(walks)
             reasons = [note for record in line.walks for note in record.notes if note.startswith(ONE_MODALITY)]
             if not line.walks or reasons:
-                failures.append(line.dropped or reasons[0].removeprefix(f"{ONE_MODALITY}: "))
+                failures.append(line.dropped or reasons[0].removeprefix(ONE_MODALITY))
             if len(failures) == writer.done == trial or (writer.done == len(entries) and writer.is_empty):
                 writer.discard()
                 raise first_of(failures)
@@ -56,7 +56,7 @@ def read_sources(
             walk, notes, failure = read_entry(entry, options)
         except GaitfuseError as error:
             return _failing(error)
-        return [Labelled(walk, entry.split, entry.role, [*notes, f"{ONE_MODALITY}: {failure}"] if failure else notes)]
+        return [Labelled(walk, entry.split, entry.role, [*notes, ONE_MODALITY + failure] if failure else notes)]
 
     return map_ahead(read, entries, usable_cores() if len(entries) > 1 else 0)
 

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import NonNegativeInt, PositiveInt, TypeAdapter, ValidationError
 
 from gaitfuse.errors import GaitfuseError, blaming
-from gaitfuse.files import PathLike
+from gaitfuse.files import PathLike, as_path
 from gaitfuse.io.entries import Role, Split
 from gaitfuse.settings import Settings
 from gaitfuse.walk import HEIGHT, JOINTS, WIDTH, Alignment, Walk
@@ -94,7 +94,7 @@ class Dataset(Sequence[Walk]):
     """The walks of a data set, each read from disk only when its arrays are used."""
 
     def __init__(self, path: PathLike) -> None:
-        self.path = Path(path)
+        self.path = as_path(path)
         self.header = read_header(self.path)
         if self.header.sources is None:
             raise GaitfuseError(f"{path}: was never finished; run the command that made it again")

@@ -86,6 +86,8 @@ def evaluate_model(
 ) -> Evaluation:
     """On the test split, or on `records`. `keypoint_noise` is a standard deviation in pixels of the maps' canvas."""
     records, notes = usable(recognizer, dataset, dataset.part("test") if records is None else records)
+    if not any(record.person for record in records):
+        raise GaitfuseError(f"{dataset.path}: its walks name no person to score by; import them from a manifest")
     protocol = protocol or default_protocol(dataset, records)
     roles = look_up(PROTOCOLS, protocol, "protocol").roles
     if any(record.role == "probe" and not record.person for record in records):

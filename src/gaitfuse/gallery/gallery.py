@@ -1,7 +1,7 @@
 """Enrol people, and find who a walk belongs to. "Unknown" is an answer."""
 
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from types import TracebackType
@@ -9,8 +9,9 @@ from typing import Self
 
 import numpy as np
 
-from gaitfuse.errors import GaitfuseError, warn
-from gaitfuse.files import PathLike
+from gaitfuse.errors import GaitfuseError, some, warn
+from gaitfuse.features.skeleton import cleaned
+from gaitfuse.files import PathLike, as_path
 from gaitfuse.gallery.calibration import FEWEST_PEOPLE, Calibration, calibrate
 from gaitfuse.gallery.file import GalleryFile
 from gaitfuse.gallery.index import Index
@@ -19,8 +20,9 @@ from gaitfuse.metrics.distance import checked_embeddings, distances
 from gaitfuse.models.card import Threshold
 from gaitfuse.video.front_end import is_video
 from gaitfuse.video.sameness import sign_of_several
-from gaitfuse.walk import Walk
+from gaitfuse.walk import Walk, each_walk
 
+UNKNOWN = "unknown"
 _CANDIDATES = 5
 _REEMBEDDED_AT_ONCE = 1000
 
@@ -51,6 +53,8 @@ class SeveralPeople(GaitfuseError):
 
 def clean_name(person: str) -> str:
     """The same name typed on another keyboard, or with a stray space, is the same person."""
+    if not isinstance(person, str):
+        raise GaitfuseError(f"a person's name is text, not a {type(person).__name__}")
     name = unicodedata.normalize("NFC", person.strip())
     if not name or any(unicodedata.category(letter) in ("Cc", "Cs") for letter in name):
         raise GaitfuseError(f"{person!r} is no name: it is empty or has control characters")
@@ -65,10 +69,11 @@ class Gallery:
         self._load()
 
     @classmethod
-    def open(cls, path: PathLike, recognizer: Recognizer | None = None) -> Self:
+    def open(cls, path: PathLike, recognizer: Recognizer | PathLike | None = None) -> Self:
         """The file is made if need be, readable by its owner alone."""
-        recognizer = recognizer or Recognizer.load()
-        return cls(GalleryFile(Path(path), create=True), recognizer)
+        if not isinstance(recognizer, Recognizer):
+            recognizer = Recognizer.load(recognizer or "default")
+        return cls(GalleryFile(as_path(path), create=True), recognizer)
 
     def close(self) -> None:
         self._file.close()
@@ -89,17 +94,24 @@ class Gallery:
     def enroll(self, person: str, walks: Iterable[Walk], *, chosen: bool = False) -> int:
         """Store all of the walks or none, and return how many were new.
 
-        A video that seems to show several people is refused, unless the caller has `chosen` among its walks.
+        Walks that seem to be of several people, by a video or by their labels, are refused unless `chosen`.
         """
         name, walks = clean_name(person), _listed(walks)
         if not walks:
             raise GaitfuseError(f"there are no walks to enrol {name!r} from")
+        if name.casefold() == UNKNOWN:
+            raise GaitfuseError(f"{name!r} is the answer for a stranger; enrol this person under another name")
+        if len(labels := sorted({walk.person for walk in walks} - {""})) > 1 and not chosen:
+            raise SeveralPeople(walks[0].name, f"the walks are labelled {some(labels)}")
         embeddings = checked_embeddings(self._recognizer.embed(walks))
         for source in () if chosen else dict.fromkeys(walk.source for walk in walks if is_video(Path(walk.source))):
             rows = [row for row, walk in enumerate(walks) if walk.source == source]
             if sign := sign_of_several([walks[row] for row in rows]) or self._unlike(embeddings[rows]):
                 raise SeveralPeople(source, sign)
         added = self._file.add(name, walks, embeddings, self._model)
+        if name not in self._index.names:
+            for other in (other for other in self._index.names if other.casefold() == name.casefold()):
+                warn(f"{name!r} and {other!r} are enrolled as two people; if they are one, forget one of the names")
         self._load()
         return added
 
@@ -177,5 +189,11 @@ class Gallery:
             self._index.append(*row)
 
 
-def _listed(walks: Iterable[Walk]) -> Sequence[Walk]:
-    return [walks] if isinstance(walks, Walk) else list(walks)
+def _listed(walks: Iterable[Walk]) -> list[Walk]:
+    """Blank walks would all match one another."""
+    listed = list(each_walk(walks))
+    for walk in listed:
+        has_shape = walk.silhouettes is not None and walk.silhouettes.any()
+        if not has_shape and (walk.keypoints is None or not cleaned(walk.keypoints)[..., :2].any()):
+            raise GaitfuseError(f"{walk.name}: shows nobody")
+    return listed

@@ -1,6 +1,6 @@
 """Walks in, embeddings out."""
 
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Iterable, Iterator, Sequence
 from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Protocol
@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Literal, Protocol
 import numpy as np
 
 from gaitfuse.errors import GaitfuseError
-from gaitfuse.files import PathLike
+from gaitfuse.files import PathLike, as_path
 from gaitfuse.models.card import ModelCard
 from gaitfuse.progress import tracked
-from gaitfuse.walk import HEIGHT, WIDTH, Walk
+from gaitfuse.walk import HEIGHT, WIDTH, Walk, each_walk
 
 if TYPE_CHECKING:
     from gaitfuse.models.base import GaitModel
@@ -47,7 +47,7 @@ def model_path(name_or_path: PathLike) -> Path:
     """`default`, a model file, or the run that holds one."""
     if name_or_path == "default":
         return Path(str(files("gaitfuse.models") / "default.safetensors"))
-    path = Path(name_or_path)
+    path = as_path(name_or_path)
     path = path / "model.safetensors" if path.is_dir() else path
     if not path.is_file():
         raise GaitfuseError(f"{path}: does not exist; a model is default, gei or a model file, such as `train` writes")
@@ -114,12 +114,12 @@ class Recognizer:
 
     def stream(self, walks: Iterable[Walk]) -> Iterator[np.ndarray]:
         """Each walk's embedding as it is ready."""
-        return self._engine.embed(walks)
+        return self._engine.embed(each_walk(walks))
 
     def embed(self, walks: Iterable[Walk], count: int | None = None) -> np.ndarray:
         """float32 (walks, parts, dim). Each is from the whole walk and no other. `count` paces the progress bar."""
         if count is None:
-            walks = [walks] if isinstance(walks, Walk) else walks if isinstance(walks, Sized) else list(walks)
+            walks = walks if isinstance(walks, Sequence) else list(each_walk(walks))
             count = len(walks)
-        embeddings = tracked(self._engine.embed(walks), "embedding", count)
+        embeddings = tracked(self.stream(walks), "embedding", count)
         return np.fromiter(embeddings, np.dtype((np.float32, self.shape)))

@@ -1,6 +1,7 @@
 """A walk that is listed but not yet read, and reading it."""
 
 from dataclasses import dataclass, field
+from numbers import Real
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -45,6 +46,11 @@ class ReadOptions:
     image_size: tuple[int, int] | None = None
     numbers_agree: bool = False
     """The layout guarantees that a silhouette and a pose with one number show one moment."""
+
+    def __post_init__(self) -> None:
+        size = self.image_size
+        if size is not None and not (np.shape(size) == (2,) and all(isinstance(n, Real) and n > 0 for n in size)):
+            raise GaitfuseError(f"image_size is a width and a height, such as (1920, 1080), not {size!r}")
 
     @property
     def alignment(self) -> Alignment:

@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from gaitfuse.errors import GaitfuseError, look_up, some
+from gaitfuse.files import subfolders
 from gaitfuse.io.benchmarks import BENCHMARKS, Benchmark
 from gaitfuse.io.entries import Entry, Listing, ReadOptions
 from gaitfuse.io.manifest import read_manifest
@@ -103,6 +104,11 @@ def _list_tree(root: Path, pattern: str, poses: Path | None, layout: str | None)
         raise GaitfuseError(
             f"{root}: has no walks at {pattern}; describe its folders with --pattern, or list them in a manifest"
         )
+    if pattern == TREE:
+        reached = {entry.source.parent for entry in entries}
+        conditions = (each for person in subfolders(root) if person != poses for each in subfolders(person) or [person])
+        if strays := [folder for folder in conditions if folder not in reached]:
+            notes.append(f"{len(strays)} folders have no walk at {TREE} and were left out: {some(strays)}")
     # A pose file that lies beside the folder of the same name belongs to it.
     folders = {entry.source for entry in entries if entry.source.is_dir()}
     beside = {entry.source.with_suffix(""): entry.source for entry in entries if entry.source not in folders}

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gaitfuse.errors import GaitfuseError, blaming, some
+from gaitfuse.files import as_path
 from gaitfuse.io.entries import Entry, Listing
 
 _LABELS, _PATHS = ("person", "condition", "view"), ("silhouettes", "poses", "video")
@@ -77,7 +78,7 @@ def _entry(cells: dict[str, str], folder: Path, place: str) -> Entry:
         fields[name] = cells.get(name, "").lower()
         if fields[name] not in (*choices, ""):
             raise GaitfuseError(f"{place}: {name} is {cells[name]!r}, and must be {' or '.join(choices)}")
-    paths = {name: folder / cells[name].replace("\\", "/") for name in _PATHS if cells.get(name)}
+    paths = {name: folder / as_path(cells[name].replace("\\", "/")) for name in _PATHS if cells.get(name)}
     if not paths or ("video" in paths and len(paths) > 1):
         raise GaitfuseError(f"{place}: must name a video, or else silhouettes, poses or both")
     return Entry(**fields, path=paths.get("video"), silhouettes=paths.get("silhouettes"), poses=paths.get("poses"))

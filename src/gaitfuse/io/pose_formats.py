@@ -81,9 +81,9 @@ def _mmpose(frames: list[dict[str, Any]], path: Path) -> Detections:
             points = np.array(person["keypoints"], np.float32)
             if points.shape[-1] == 3:
                 raise _three_dimensional(path)
-            joints.append(
-                np.c_[points, person["keypoint_scores"]] if "keypoint_scores" in person else _with_confidence(points)
-            )
+            pose = _with_confidence(points.reshape(len(points), 2))
+            pose[:, 2] = person.get("keypoint_scores", pose[:, 2])
+            joints.append(pose)
             numbers.append(int(frame["frame_id"]))
     return Detections(joints, None if one_image else numbers, settled=("halpe", "wholebody"))
 
@@ -108,8 +108,13 @@ def _text(path: Path) -> Detections:
 def _table(path: Path) -> Detections:
     """A row for each frame, with columns such as `L0_x`, `x0` or `nose.visibility`, as MediaPipe's users save it."""
     with path.open(encoding="utf-8-sig", newline="") as file:
-        header, *rows = (row for row in csv.reader(file) if any(row))
+        header, *rows = [row for row in csv.reader(file) if any(row)] or [[]]
     words = [set(re.findall("[a-z]+", name.lower())) for name in header]
+    if not rows or not any("x" in own for own in words):
+        raise GaitfuseError(
+            f"{path}: is neither a manifest (rows under person and silhouettes, poses or video) "
+            "nor a table of poses (rows under each joint's x and y)"
+        )
     values = np.array([[cell.strip() or "nan" for cell in row] + ["nan"] * (len(header) - len(row)) for row in rows])
 
     def columns(*names: str) -> np.ndarray:
@@ -119,8 +124,6 @@ def _table(path: Path) -> Detections:
         np.stack([columns("x"), columns("y")], -1),
         columns("visibility", "vis", "v", "confidence", "conf", "score"),
     )
-    if not points.size:
-        raise GaitfuseError(f"{path}: has no x and y columns of joints")
     joints = np.dstack([points, confidence]) if confidence.shape == points.shape[:2] else _with_confidence(points)
     frames = columns("frame")
     numbers = frames[:, 0].astype(np.int64) if frames.size and np.isfinite(frames[:, 0]).all() else None
@@ -145,7 +148,7 @@ def _array(array: np.ndarray, path: Path) -> Detections:
     joints = _with_confidence(array) if array.shape[2] == 2 else array[..., [0, 1, -1]].astype(np.float32)
     confidence = np.nan_to_num(joints[..., 2])
     if confidence.size and (np.mean(confidence < -0.01) > 0.1 or np.median(confidence) > 10):
-        raise _three_dimensional(path)
+        raise GaitfuseError(f"{_three_dimensional(path)}. If the third numbers are confidences, scale them to 0 to 1")
     if path.suffix.lower() == ".pkl":  # OpenGait's format
         return Detections(joints, by_position=True, settled=("coco", "openpose18"))
     return Detections(joints, by_position=not one_frame, fractions=_are_fractions(joints))

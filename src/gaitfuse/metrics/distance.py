@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numba import float32, njit
 
-from gaitfuse.errors import GaitfuseError
+from gaitfuse.errors import GaitfuseError, blaming
 
 _FEW = 4  # probes, for which reading the gallery once each costs less than preparing matrix products
 _GALLERY_BLOCK = 512
@@ -13,7 +13,8 @@ _MOST_PROBES, _MOST_DISTANCES = 1024, 1 << 27  # in one block: at most 512 MB
 
 
 def checked_embeddings(embeddings: np.ndarray) -> np.ndarray:
-    embeddings = np.asarray(embeddings, np.float32)
+    with blaming("embeddings", "must be numbers, as Recognizer.embed() gives them", TypeError, ValueError):
+        embeddings = np.asarray(embeddings, np.float32)
     if embeddings.ndim != 3:
         raise GaitfuseError(f"embeddings must be (walks, parts, dim), not {embeddings.shape}")
     # A sum is finite only if every term is, and needs no array as large as the embeddings.

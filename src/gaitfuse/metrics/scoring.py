@@ -125,9 +125,10 @@ def apply_protocol(
     embeddings: np.ndarray, people: Labels, conditions: Labels, views: Labels, name: str, probe: Labels | None = None
 ) -> Scoring:
     embeddings = checked_embeddings(embeddings)
-    for label, values in {"people": people, "conditions": conditions, "views": views, "probe flags": probe}.items():
-        if values is not None and len(values) != len(embeddings):
-            raise GaitfuseError(f"there are {len(embeddings)} embeddings and {len(values)} {label}")
+    flags = {} if probe is None else {"probe flags": probe}
+    for label, values in {"people": people, "conditions": conditions, "views": views, **flags}.items():
+        if (count := 0 if values is None else len(values)) != len(embeddings):
+            raise GaitfuseError(f"there are {len(embeddings)} embeddings and {count} {label}")
     walks, scoring = check_applicable(people, conditions, views, name, probe), Scoring(name)
     for search in PROTOCOLS[name].searches:
         if not search.optional or DISTRACTOR in walks.condition_names:

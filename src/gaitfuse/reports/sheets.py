@@ -11,6 +11,7 @@ from gaitfuse.features.skeleton import LIMBS, bounds, cleaned
 from gaitfuse.files import write_atomically
 from gaitfuse.walk import HEIGHT, WIDTH, Walk
 
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
 _ZOOM = 2
 _LEFT, _RIGHT, _MIDDLE = (255, 140, 40), (60, 170, 255), (235, 70, 110)  # RGB, by the person's own side
 _CAPTION, _GAP = 18, 8
@@ -44,7 +45,7 @@ def _frame(walk: Walk, index: int) -> np.ndarray:
 
 def write_sheet(walks: Sequence[Walk], path: Path, most: int = 16) -> None:
     """Up to `most` of the walks, spread evenly, in two columns."""
-    if path.suffix.lower() not in (".png", ".jpg", ".jpeg"):
+    if path.suffix.lower() not in PICTURE_SUFFIXES:
         raise GaitfuseError(f"{path}: a preview is a .png or .jpg file")
     tiles = []
     for index in np.unique(np.linspace(0, len(walks) - 1, most).astype(int)):

@@ -17,7 +17,7 @@ from gaitfuse.data.batches import Batch
 from gaitfuse.data.store import Dataset
 from gaitfuse.errors import GaitfuseError, GaitfuseWarning, warn
 from gaitfuse.evaluation.evaluation import evaluate_model
-from gaitfuse.files import PathLike, owning
+from gaitfuse.files import PathLike, as_path, owning
 from gaitfuse.inference.recognizer import Recognizer
 from gaitfuse.kernels.memory import recycling
 from gaitfuse.models.file import assemble
@@ -39,7 +39,7 @@ def train(
 
     Overrides are the recipe's keys: `steps=100`, `batch={"people": 4}` or `**{"batch.people": 4}`.
     """
-    folder, asked = Path(out), load_recipe(recipe, overrides)
+    folder, asked = as_path(out), load_recipe(recipe, overrides)
     dataset = data if data is None or isinstance(data, Dataset) else Dataset(data)
     with ExitStack() as stack:
         world = stack.enter_context(joining(device))

@@ -12,7 +12,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, mod
 from gaitfuse.data.augment import Augmentation
 from gaitfuse.data.sampling import Sampling
 from gaitfuse.errors import GaitfuseError, blaming, look_up
-from gaitfuse.files import PathLike
+from gaitfuse.files import PathLike, as_path
 from gaitfuse.models.config import PRESETS, ModelConfig, model_config
 from gaitfuse.settings import Settings
 
@@ -144,9 +144,8 @@ def shipped(folder: str) -> list[str]:
 
 def read_toml(name_or_path: PathLike, folder: str) -> dict[str, Any]:
     """One of the package's `recipes` or `studies` by name, or a file."""
-    file = (
-        files(__package__) / folder / f"{name_or_path}.toml" if name_or_path in shipped(folder) else Path(name_or_path)
-    )
+    is_shipped = name_or_path in shipped(folder)
+    file = files(__package__) / folder / f"{name_or_path}.toml" if is_shipped else as_path(name_or_path)
     if not file.is_file():
         raise GaitfuseError(f"{name_or_path}: is not a TOML file or one of the {folder} {', '.join(shipped(folder))}")
     with blaming(name_or_path, "is not valid TOML", OSError, ValueError):
@@ -159,7 +158,7 @@ def _settings(name_or_path: PathLike, depth: int = 0) -> dict[str, Any]:
         return flat
     if depth > 8:
         raise GaitfuseError(f"{name_or_path}: extends itself")
-    return _settings(base if base in shipped("recipes") else Path(name_or_path).parent / str(base), depth + 1) | flat
+    return _settings(base if base in shipped("recipes") else as_path(name_or_path).parent / str(base), depth + 1) | flat
 
 
 def load_recipe(name_or_path: PathLike, overrides: Mapping[str, Any] | None = None) -> Recipe:
