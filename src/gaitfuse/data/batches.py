@@ -47,7 +47,7 @@ class Batches:
         shape = (len(walks), self.card.config.channels, length, HEIGHT, WIDTH)
         clips = allocate(shape) if allocate else np.empty(shape, np.float32)
         for clip, walk, position in zip(clips, walks, positions, strict=True):
-            own = np.random.default_rng([self.seed, step, 1 + position])
+            own = np.random.default_rng([self.seed, step, 1 + int(position)])
             frames = slice(None) if self.walks is None else self.sampling.choose_frames(len(walk), length, own)
             Clip(walk, self.card).fill(clip, frames)
             self.augmentation.apply(clip, own)
