@@ -133,6 +133,14 @@ def test_a_lost_frame_does_not_end_a_walk(tmp_path):
     assert set(range(15, 85)) - set(walk.frames) == {30, 31, 60}
 
 
+def test_a_second_box_on_the_upper_body_is_no_second_person(tmp_path):
+    def twice(image):
+        return np.vstack([detect(image) - (0, 0, 1, 40), detect(image)])
+
+    (walk,) = read_walks(video := film(tmp_path / "a.mp4", 4.5, passing), front_end=FrontEnd(twice, estimate))
+    assert [walk.span] == spans(video)
+
+
 def test_a_long_track_is_handed_over_in_pieces(tmp_path):
     found = spans(film(tmp_path / "a.mp4", 45, lambda image, t: figure(image, 200, t, RED), rate=10))
     assert len(found) == 3 and (found[0][0], found[-1][1]) == (0, 449)

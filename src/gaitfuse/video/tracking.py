@@ -101,7 +101,7 @@ class Tracker:
         if self._empty_scene is not None and cv2.absdiff(thumbnail, self._empty_scene).max() < 12:
             return []
         if frame.number not in self._detected:
-            self._detected[frame.number] = list(self._detector(frame.image))
+            self._detected[frame.number] = _without_halves(self._detector(frame.image))
         self._empty_scene = None if self._detected[frame.number] else thumbnail
         return self._detected[frame.number]
 
@@ -149,6 +149,15 @@ class Tracker:
             track.square, track.colours, track.alive = state
             track.seen.reverse()
         self._tracks += born
+
+
+def _without_halves(boxes: np.ndarray) -> list[np.ndarray]:
+    """A detector may find a person and their upper half too, which would pass for two people who overlap."""
+    kept: list[np.ndarray] = []
+    for box in sorted(boxes, key=lambda box: -box[3]):
+        if all(np.abs(box[:3] - whole[:3]).max() > 0.1 * (whole[2] - whole[0]) for whole in kept):
+            kept.append(box)
+    return kept
 
 
 def _touched(box: np.ndarray, others: list[np.ndarray]) -> int:
