@@ -10,10 +10,10 @@ from helpers import COMMAND, QUICK, QUICK_OPTIONS, relative_error, write
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from gaitfuse import GaitfuseError, evaluate, train
+from gaitfuse import GaitfuseError, create_model, evaluate, train
 from gaitfuse.data.simulated import simulate_dataset
 from gaitfuse.errors import GaitfuseWarning
-from gaitfuse.models.file import load_model
+from gaitfuse.models.file import load_model, save_model
 from gaitfuse.training.learner import Learner
 from gaitfuse.training.plan import make_plan
 from gaitfuse.training.recipe import load_recipe, read_toml, shipped
@@ -57,8 +57,8 @@ def test_recipes_reject_what_they_do_not_know(tmp_path):
 
 
 def test_training_learns_people_it_never_saw(tmp_path):
-    dataset = simulate_dataset(tmp_path / "data", 60, test_people=12)
-    model = train("demo", dataset, tmp_path / "run", steps=120, architecture={"inputs": "silhouettes"})
+    dataset = simulate_dataset(tmp_path / "data", 90, test_people=30)
+    model = train("demo", dataset, tmp_path / "run", steps=200, architecture={"inputs": "silhouettes"})
     trained, gei = (evaluate(each, dataset)["scores"]["cross-view"]["rank1"] for each in (model, "gei"))
     assert trained >= 1.5 * gei
 
@@ -190,6 +190,16 @@ def test_scores_come_with_all_that_bears_on_them(cli, tmp_path):
 def test_fine_tuning_starts_from_the_given_model(dataset, model_file, tmp_path):
     tuned = train("gaitmaff-lite", dataset, tmp_path, **QUICK, init=model_file, optimizer={"learning_rate": 1e-6})
     assert 0 < relative_error(flat(tuned), flat(model_file)) < 1e-4
+
+
+def test_a_run_keeps_its_architecture_when_its_first_model_changes(dataset, tmp_path):
+    def tune(**fields):
+        save_model(create_model("gaitcsf-lite", **fields), tmp_path / "init.safetensors")
+        return load_model(train("gaitcsf-lite", dataset, tmp_path / "run", **QUICK, init=tmp_path / "init.safetensors"))
+
+    assert tune().card == tune(mirror=True).card
+    with pytest.raises(GaitfuseError, match="does not fit"):
+        tune(embedding=16)
 
 
 def test_fresh_frames_scenes_can_be_learnt():

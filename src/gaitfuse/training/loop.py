@@ -15,7 +15,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 from gaitfuse.data.batches import Batch
 from gaitfuse.data.store import Dataset
-from gaitfuse.errors import GaitfuseError, GaitfuseWarning, warn
+from gaitfuse.errors import GaitfuseError, GaitfuseWarning, blaming, warn
 from gaitfuse.evaluation.evaluation import evaluate_model
 from gaitfuse.files import PathLike, as_path, owning
 from gaitfuse.inference.recognizer import Recognizer
@@ -51,10 +51,11 @@ def train(
             with warnings.catch_warnings(action="ignore", category=GaitfuseWarning):  # the leader gives them
                 plan = make_plan("", asked, asked, dataset, world)
         # Only the leader touches the folder, so several machines need no shared disk.
-        step, state = world.from_leader(start_run(folder, plan.model.card, plan.recipe) if world.leads else None)
+        step, state = world.from_leader(start_run(folder, plan.model, plan.recipe) if world.leads else None)
         learner = Learner(plan.model, plan.recipe, len(plan.batches.by_person), world)
         if state:
-            learner.restore(state)
+            with blaming(folder, "its checkpoint does not fit the model that the recipe starts from", RuntimeError):
+                learner.restore(state)
             state.clear()
         log = stack.enter_context(SummaryWriter(str(folder / "logs"), purge_step=step + 1)) if world.leads else None
         try:

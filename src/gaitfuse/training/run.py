@@ -6,6 +6,7 @@ from torch import Tensor
 
 from gaitfuse.errors import GaitfuseError, some
 from gaitfuse.files import write_atomically
+from gaitfuse.models.base import GaitModel
 from gaitfuse.models.card import ModelCard
 from gaitfuse.models.file import read_tensors, save_model, write_tensors
 from gaitfuse.settings import Settings
@@ -20,9 +21,9 @@ class _Header(Settings):
     card: ModelCard
 
 
-def start_run(folder: Path, card: ModelCard, recipe: Recipe) -> tuple[int, dict[str, Tensor]]:
+def start_run(folder: Path, model: GaitModel, recipe: Recipe) -> tuple[int, dict[str, Tensor]]:
     """The step and the state to go on from: 0 and nothing in a new folder. Another job's run is refused."""
-    step, state = 0, dict[str, Tensor]()
+    step, state, card = 0, dict[str, Tensor](), model.card
     if (folder / CHECKPOINT).exists():
         state, header = read_tensors(folder / CHECKPOINT, "a gaitfuse checkpoint")
         earlier = _Header.parse_stored(header, folder / CHECKPOINT).card
@@ -35,6 +36,7 @@ def start_run(folder: Path, card: ModelCard, recipe: Recipe) -> tuple[int, dict[
                 f"{folder}: holds another run ({some(differences) or 'on other data'}); choose another folder"
             )
         step = earlier.step
+        model.card = card.updated(architecture=earlier.architecture)  # the model that `init` names may have changed
     elif (folder / MODEL).exists():
         raise GaitfuseError(f"{folder}: holds a model without the checkpoint to go on from; choose another folder")
     write_atomically(folder / MARKER, recipe.model_dump_json(indent=1))
