@@ -25,7 +25,7 @@ SMALL = {"widths": (16, 16, 24, 32), "stem_stride": 2, "strips": 4, "embedding":
 VARIANTS = [
     ("gaitmaff-lite", {}),
     ("gaitmaff-lite", {"widths": (6, 10, 12), "fusion": "concatenate", "temporal_pooling": "mean"}),
-    ("gaitcsf-lite", {"either_input": True, "temporal_pooling": "mean", "unit_length": True}),
+    ("gaitcsf-lite", {"either_input": True, "temporal_pooling": "mean", "unit_length": True, "mirror": True}),
     ("gaitbase", SMALL),
     ("deepgaitv2", SMALL | {"block": "3d"}),
     ("skeletongait++", SMALL),

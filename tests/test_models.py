@@ -143,3 +143,11 @@ def test_a_model_file_is_not_believed_about_its_size(tmp_path):
     save_file({"head.weight": torch.zeros(1)}, tmp_path / "huge.safetensors", {"gaitfuse": json.dumps(card)})
     with pytest.raises(GaitfuseError, match="do not fit gaitbase"):  # and not 300 GB of weights
         load_model(tmp_path / "huge.safetensors")
+
+
+def test_a_mirrored_model_gives_the_mean_of_a_walk_and_its_mirror_image():
+    plain, mirrored = (create_model("gaitcsf-lite", mirror=mirror).eval() for mirror in (False, True))
+    mirrored.load_state_dict(plain.state_dict())
+    clips = torch.rand(2, 1, 3, 64, 44), torch.rand(2, 2, 3, 64, 44)
+    torch.testing.assert_close(mirrored(*clips), (plain(*clips) + plain(*(clip.flip(-1) for clip in clips))) / 2)
+    torch.testing.assert_close(mirrored.train()(*clips), plain.train()(*clips))

@@ -122,6 +122,8 @@ class GaitCSFConfig(ResidualConfig):
     """Drop the stacked trunk, and embed a walk from whichever of the two modalities it has."""
     keypoint_weight: float = Field(1.0, gt=0, le=1)
     """Scales the keypoints' trunk once training is over, for real poses that are unlike the training ones."""
+    mirror: bool = False
+    """Once training is over, embed a walk together with its mirror image: steadier, at twice the arithmetic."""
 
     @model_validator(mode="after")
     def _splits_into_groups(self) -> Self:
