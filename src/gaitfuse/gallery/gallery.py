@@ -118,7 +118,7 @@ class Gallery:
     def _unlike(self, embeddings: np.ndarray) -> str | None:
         """Whether two walks are farther apart than most strangers are."""
         shipped = self._recognizer.card and self._recognizer.card.thresholds.get("both")
-        if shipped and distances(embeddings, embeddings).max() > np.exp(shipped.centre + shipped.spread / 2):
+        if shipped and distances(embeddings, embeddings).max() > np.exp(shipped.centre + 0.75 * shipped.spread):
             return "its walks are as unlike as strangers'"
         return None
 
