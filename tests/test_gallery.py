@@ -11,7 +11,8 @@ from helpers import COMMAND, masks_of, write, write_images
 
 from gaitfuse import GaitfuseError, Gallery, Recognizer, create_model, distances, read_walks
 from gaitfuse.errors import GaitfuseWarning
-from gaitfuse.gallery.calibration import fit_threshold
+from gaitfuse.gallery.calibration import calibrate, fit_threshold
+from gaitfuse.gallery.index import Index
 from gaitfuse.simulate.walkers import simulate_person
 
 HOSTILE = "Ada'); DROP TABLE walks;-- <script>alert(1)</script> [bold] =1+1 ../{x} $\\q$"
@@ -99,6 +100,19 @@ def test_calibration_is_kept_and_used(gallery, people, cli, tmp_path):
     found = cli("gallery", "calibrate", "--gallery", tmp_path / "people.db", "--json").json
     assert (found["people"], found["probes"]) == (3, 15) and found["strangers_named"] <= 20 and found["misnamed"] <= 20
     assert gallery.identify(people["di"][:1])[0].threshold == found["threshold"] != shipped
+
+
+def test_a_calibrated_threshold_holds_for_strangers_it_never_saw(recognizer):
+    walks = [simulate_person(number, seed=5, frames=26)[:5] for number in range(30)]
+    embeddings, rng, named = np.array([recognizer.embed(own) for own in walks]), np.random.default_rng(0), []
+    for _ in range(40):
+        enrolled, strangers = np.split(rng.permutation(embeddings), [4])
+        index = Index(recognizer.shape)
+        for number, embedding in enumerate(np.concatenate(enrolled)):
+            index.append(number, str(number // 5), embedding)
+        nearest = distances(np.concatenate(strangers), np.concatenate(enrolled)).min(1)
+        named.append(np.mean(nearest <= calibrate(index)[1].threshold))
+    assert 0 < np.mean(named) < 0.07
 
 
 def test_commands_take_mask_folders_and_pose_files(people, cli, tmp_path):

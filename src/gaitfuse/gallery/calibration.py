@@ -35,7 +35,9 @@ def calibrate(index: Index) -> tuple[Threshold, Calibration]:
     distances = np.array([index.search(index.embeddings[row], without=row)[1] for row in rows])  # (probe, person)
     is_own = index.people[rows, None] == np.arange(people)
     own, others = distances[is_own], distances[~is_own].reshape(len(rows), people - 1)
-    threshold = fit_threshold(others)
+    # New strangers come nearer than a fit to the enrolled foretells, and the more so the fewer those are.
+    fitted = fit_threshold(others)
+    threshold = Threshold(centre=fitted.centre, spread=fitted.spread * (1.2 + 7 / people**2))
     limit, nearest_other, has_another = threshold.distance(people), others.min(1), np.isfinite(own)
 
     def rate(happened: np.ndarray) -> float | None:
