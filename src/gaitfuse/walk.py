@@ -11,6 +11,7 @@ from gaitfuse.errors import GaitfuseError
 HEIGHT, WIDTH = 64, 44
 JOINTS = 17
 MAX_FRAMES = 100_000
+UNKNOWN = "unknown"  # shown for a stranger, and so no one's name
 
 Alignment = Literal["robust", "opengait"]
 

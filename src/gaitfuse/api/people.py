@@ -9,13 +9,13 @@ from typing import Any
 from gaitfuse.api.read import Reader
 from gaitfuse.errors import GaitfuseError, some
 from gaitfuse.gallery.file import GalleryFile
-from gaitfuse.gallery.gallery import UNKNOWN, Gallery, Match, SeveralPeople, clean_name
+from gaitfuse.gallery.gallery import Gallery, Match, SeveralPeople, clean_name
 from gaitfuse.inference.recognizer import Recognizer
 from gaitfuse.metrics.distance import distances
 from gaitfuse.reports.matches import MatchReport
 from gaitfuse.video.front_end import is_video
 from gaitfuse.video.sameness import sign_of_several
-from gaitfuse.walk import Walk
+from gaitfuse.walk import UNKNOWN, Walk
 
 
 def enroll(

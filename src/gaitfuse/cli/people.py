@@ -53,6 +53,7 @@ def demo(
     """Enrol and identify simulated walkers, offline."""
     from gaitfuse.api.demo import identification_tour, training_tour
     from gaitfuse.reports.text import evaluation_text, table
+    from gaitfuse.walk import UNKNOWN
 
     if train:
         result = training_tour(out, device)
@@ -60,7 +61,7 @@ def demo(
     else:
         result = identification_tour(out, load_recognizer(model, device))
         rows = (
-            (walk["source"], walk["person"] or "unknown", walk["nearest"], f"{walk['distance']:.2f}")
+            (walk["source"], walk["person"] or UNKNOWN, walk["nearest"], f"{walk['distance']:.2f}")
             for walk in result["walks"]
         )
         text = table(("simulated walker", "answer", "nearest", "distance"), rows)
@@ -213,7 +214,7 @@ def forget(person: str, gallery: GalleryPath, json: Json = False) -> None:
 
 @gallery_commands.command()
 def calibrate(gallery: GalleryPath, model: Model = "default", device: Device = "auto", json: Json = False) -> None:
-    """Fit the threshold for "unknown" to the enrolled people, and report its error rates."""
+    """Fit the threshold for UNKNOWN to the enrolled people, and report its error rates."""
     from gaitfuse.gallery.file import GalleryFile
     from gaitfuse.gallery.gallery import Gallery
     from gaitfuse.reports.text import calibration_text

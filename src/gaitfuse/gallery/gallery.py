@@ -20,9 +20,8 @@ from gaitfuse.metrics.distance import checked_embeddings, distances
 from gaitfuse.models.card import Threshold
 from gaitfuse.video.front_end import is_video
 from gaitfuse.video.sameness import sign_of_several
-from gaitfuse.walk import Walk, each_walk
+from gaitfuse.walk import UNKNOWN, Walk, each_walk
 
-UNKNOWN = "unknown"
 _CANDIDATES = 5
 _REEMBEDDED_AT_ONCE = 1000
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from gaitfuse.errors import printable, some
+from gaitfuse.walk import UNKNOWN
 
 _EXAMPLES = 5
 
@@ -102,7 +103,7 @@ def matches_text(matches: list[dict[str, Any]]) -> str:
         (
             match["source"],
             "{}-{}".format(*match["frames"]),
-            match["person"] or "unknown",
+            match["person"] or UNKNOWN,
             nearest["person"],
             f"{nearest['distance']:.3f}",
             f"{match['threshold']:.3f}",

@@ -17,9 +17,8 @@ _FOCAL_PIXELS, _IMAGE_CENTRE = 1000, (960, 540)
 _JOINT_SIDES = np.array([0, *[1, -1] * 8])
 _DIFFICULTY = np.array([0.5] * 5 + [1, 1, 1.3, 1.3, 1.6, 1.6, 1.5, 1.5, 1.3, 1.3, 1.4, 1.4])
 _IS_LIMB = np.array([0] * 7 + [1] * 4 + [0] * 2 + [1] * 4)
-_HIDES = np.array(
-    [0.3, 0.6, 0.6, 0.8, 0.8, 0.4, 0.4, 1, 1, 1, 1, 0.4, 0.4, 0.3, 0.3, 0.15, 0.15]
-)  # when on the far side
+# How far each joint is hidden when on the far side.
+_HIDES = np.array([0.3, 0.6, 0.6, 0.8, 0.8, 0.4, 0.4, 1, 1, 1, 1, 0.4, 0.4, 0.3, 0.3, 0.15, 0.15])
 
 
 @cache
