@@ -10,16 +10,16 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from benchmarks.timing import SHARED, command, race, walk_of
+from benchmarks.timing import SHARED, command, compare_times, walk_of
 from gaitfuse import create_model, skeleton_maps
-from gaitfuse.data.augment import Augmentation
-from gaitfuse.data.batches import Batches
 from gaitfuse.data.importing import import_listing
-from gaitfuse.data.sampling import Sampling
 from gaitfuse.data.simulated import simulate_dataset
 from gaitfuse.features.skeleton import LIMBS
 from gaitfuse.io.layouts import list_walks
 from gaitfuse.threads import usable_cores
+from gaitfuse.training.augment import Augmentation
+from gaitfuse.training.batches import Batches
+from gaitfuse.training.sampling import Sampling
 
 
 def _plain_maps(keypoints: np.ndarray) -> np.ndarray:
@@ -42,7 +42,7 @@ def maps(_: Path) -> None:
     keypoints = walk_of(1000).keypoints
     np.testing.assert_allclose(skeleton_maps(keypoints[:9]), _plain_maps(keypoints[:9]), atol=0.01)
     rivals = {"gaitfuse": partial(skeleton_maps, keypoints), "plain NumPy": partial(_plain_maps, keypoints)}
-    race(
+    compare_times(
         "skeleton maps, one core",
         rivals | {"gaitfuse, opengait style": partial(skeleton_maps, keypoints, "opengait")},
         1000,
@@ -64,7 +64,7 @@ def loader(folder: Path) -> None:
     for chance in (0.2, 1.0):
         augmented = replace(batches, augmentation=Augmentation(**dict.fromkeys(Augmentation.model_fields, chance)))
         rivals[f"each augmentation at {chance}"] = lambda augmented=augmented: augmented.at(next(steps))
-    race("training batches with maps, one core", rivals, 64 * 30, 7)
+    compare_times("training batches with maps, one core", rivals, 64 * 30, 7)
 
 
 def importing(folder: Path) -> None:
@@ -88,7 +88,7 @@ def importing(folder: Path) -> None:
         "gaitfuse, with poses": lambda: import_listing(list_walks(root.parent / "manifest.csv"), next(outs)),
         "command line": lambda: command("data", "import", root, next(outs), "--pattern", pattern),
     }
-    race("importing PsyMo's silhouettes", rivals, sum(map(len, walks)))
+    compare_times("importing PsyMo's silhouettes", rivals, sum(map(len, walks)))
 
 
 def many_walks(folder: Path) -> None:
@@ -101,16 +101,16 @@ def many_walks(folder: Path) -> None:
             for name in ("masks.npy", "poses.npy"):
                 (place / name).hardlink_to(folder / name)
         rivals[f"{walks:,} walks"] = partial(command, "data", "import", folder / str(walks), folder / f"data-{walks}")
-    race("importing ten times as much", rivals, rounds=1, warm=False)
+    compare_times("importing ten times as much", rivals, rounds=1, warm=False)
 
 
 def commands(folder: Path) -> None:
     for people in (2, 40):
         simulate_dataset(folder / str(people), people, test_people=people)
-    race("gaitfuse --help", {"gaitfuse": partial(command, "--help")}, rounds=7)
+    compare_times("gaitfuse --help", {"gaitfuse": partial(command, "--help")}, rounds=7)
     rivals = {
         f"{15 * people} walks": partial(command, "evaluate", "default", "--data", folder / str(people))
         for people in (2, 40)
     }
-    race("gaitfuse evaluate default, start-up included", rivals, rounds=1)
-    race("gaitfuse demo", {"gaitfuse": partial(command, "demo", "--out", folder / "demo")}, rounds=1)
+    compare_times("gaitfuse evaluate default, start-up included", rivals, rounds=1)
+    compare_times("gaitfuse demo", {"gaitfuse": partial(command, "demo", "--out", folder / "demo")}, rounds=1)

@@ -12,15 +12,15 @@ import numpy as np
 import onnxruntime
 import torch
 
-from benchmarks.timing import race, walk_of
+from benchmarks.timing import compare_times, walk_of
 from gaitfuse import Recognizer, Walk, create_model, list_models, skeleton_maps
-from gaitfuse.data.batches import Batch
-from gaitfuse.kernels.memory import recycling
+from gaitfuse.kernels.memory import memory_pool
 from gaitfuse.models.base import GaitModel
 from gaitfuse.threads import usable_cores
-from gaitfuse.training.learner import Learner
+from gaitfuse.training.batches import Batch
+from gaitfuse.training.distributed import Distributed
 from gaitfuse.training.recipe import Recipe
-from gaitfuse.training.world import World
+from gaitfuse.training.trainer import Trainer
 
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 import openvino  # noqa: E402 (only once its usage reports cannot load)
@@ -78,22 +78,24 @@ def embedding(folder: Path) -> None:
             }
             ours, plain, *_ = (job() for job in rivals.values())
             error = np.linalg.norm(ours - plain) / np.linalg.norm(plain)
-            race(f"embed, {name}, {frames} frames (error {error:.0e})", rivals, frames * len(walks), warm=False)
+            compare_times(
+                f"embed, {name}, {frames} frames (error {error:.0e})", rivals, frames * len(walks), warm=False
+            )
     walks = [walk_of(frames) for frames in (30, 60, 90, 120)] * 4
-    race("embed, default", {"gaitfuse": partial(Recognizer.load("default", "cpu").embed, walks)}, 1200)
+    compare_times("embed, default", {"gaitfuse": partial(Recognizer.load("default", "cpu").embed, walks)}, 1200)
 
 
 def _race_steps(name: str, walks: int, device: str) -> None:
-    model, recipe, world = create_model(name), Recipe(model=name, steps=1), World(torch.device(device))
+    model, recipe, world = create_model(name), Recipe(model=name, steps=1), Distributed(torch.device(device))
     clip = np.concatenate(list(_inputs(model, walk_of(30)).values()), 1)
     batch = Batch(np.concatenate([np.roll(clip, shift, 4) for shift in range(walks)]), np.arange(walks) // 2)
     learners = {
-        label: Learner(copy.deepcopy(model), recipe, 100, world, plain=plain)
+        label: Trainer(copy.deepcopy(model), recipe, 100, world, plain=plain)
         for label, plain in (("gaitfuse", False), ("eager PyTorch", True))
     }
-    with recycling():
-        steps = {label: partial(learner.step, batch, 0.001) for label, learner in learners.items()}
-        race(f"a training step, {name}, {walks} walks of 30 frames, {device}", steps, 30 * walks)
+    with memory_pool():
+        steps = {label: partial(trainer.step, batch, 0.001) for label, trainer in learners.items()}
+        compare_times(f"a training step, {name}, {walks} walks of 30 frames, {device}", steps, 30 * walks)
 
 
 def training(_: Path) -> None:
@@ -113,7 +115,7 @@ def on_a_gpu(_: Path) -> None:
             f"gaitfuse, {precision}": partial(Recognizer(model, "cuda", precision).embed, walks)
             for precision in ("bfloat16", "float32")
         }
-        race(
+        compare_times(
             f"embed, {name}, cuda",
             rivals | {"eager, float16": partial(_each, partial(_eager, model), model, walks)},
             sum(map(len, walks)),
@@ -125,4 +127,4 @@ def long_walks(_: Path) -> None:
         recognizer = Recognizer(create_model(name), "cpu")
         recognizer.embed([walk_of(30)])
         rivals = {f"{frames} frames": partial(recognizer.embed, [walk_of(frames)]) for frames in (300, 3000)}
-        race(f"one long walk, {name}", rivals, rounds=1, warm=False)
+        compare_times(f"one long walk, {name}", rivals, rounds=1, warm=False)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.timing import race, walk_of
+from benchmarks.timing import compare_times, walk_of
 from gaitfuse import Gallery, Recognizer, Walk, score
 from gaitfuse.gallery.file import GalleryFile
 
@@ -38,14 +38,14 @@ def scoring(_: Path) -> None:
         "a full sort in NumPy": partial(_by_sorting, embeddings, people, probe),
     }
     np.testing.assert_allclose(*(job() for job in rivals.values()), atol=0.02)
-    race("scoring 1,000 × 5,369 walks of 16 × 256", rivals, rounds=5, warm=False)
+    compare_times("scoring 1,000 × 5,369 walks of 16 × 256", rivals, rounds=5, warm=False)
 
 
 def scoring_grew(_: Path) -> None:
     people, probe = np.r_[np.arange(24_000) % 6000, np.arange(6000, 240_000)], np.arange(258_000) < 12_000
     embeddings, blank = _embeddings(people), [""] * len(people)
     job = partial(score, embeddings, people, blank, blank, "grew", probe)
-    race("scoring 12,000 × 246,000 walks of 16 × 256", {"gaitfuse": job}, rounds=1, warm=False)
+    compare_times("scoring 12,000 × 246,000 walks of 16 × 256", {"gaitfuse": job}, rounds=1, warm=False)
 
 
 def identifying(folder: Path) -> None:
@@ -55,7 +55,7 @@ def identifying(folder: Path) -> None:
         walks = [Walk(keypoints=pose) for pose in rng.random((100, 1, 17, 3))]
         file.add(str(person), walks, rng.random((100, *recognizer.shape), np.float32), recognizer.fingerprint)
     with Gallery(file, recognizer) as gallery:
-        race(
+        compare_times(
             "identifying one walk of 60 frames among 100,000",
             {"gaitfuse": partial(gallery.identify, [walk_of(60)])},
             rounds=7,

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from gaitfuse import Walk
-from gaitfuse.simulate.walkers import simulate_person
+from gaitfuse.simulation.walkers import simulate_person
 
 SHARED = Path(os.environ.get("GAITFUSE_SHARED", "../shared"))
 _STATUS = Path("/proc/self/status")
@@ -34,7 +34,7 @@ def _measure(job: Callable[[], object]) -> tuple[float, float]:
     return time.perf_counter() - start, result if isinstance(result, Peak) else _megabytes("VmHWM") - before
 
 
-def race(
+def compare_times(
     title: str, rivals: dict[str, Callable[[], object]], frames: int = 0, rounds: int = 3, warm: bool = True
 ) -> None:
     """Print each rival's median time, its range, its peak of added memory, and its time over the first rival's."""

@@ -8,7 +8,7 @@ import av
 import cv2
 import numpy as np
 
-from benchmarks.timing import SHARED, command, race
+from benchmarks.timing import SHARED, command, compare_times
 from gaitfuse import FrontEnd, Gallery, read_walks
 from gaitfuse.video.decoding import Video
 
@@ -48,7 +48,7 @@ def one_walker(folder: Path) -> None:
 
         rivals = {"fixed camera": partial(identify, fixed), "added shake": partial(identify, shaken)}
         rivals["command line, fixed"] = partial(command, "identify", fixed, "--gallery", folder / "people.db")
-        race("identifying from 720p video", rivals, frames, rounds=1, warm=False)
+        compare_times("identifying from 720p video", rivals, frames, rounds=1, warm=False)
 
 
 def half_an_hour(folder: Path) -> None:
@@ -61,4 +61,4 @@ def half_an_hour(folder: Path) -> None:
             f"{minutes} minutes": partial(command, "extract", path, "--out", folder / str(minutes))
             for minutes, path in videos.items()
         }
-        race("extracting from ten times as much video", rivals, rounds=1, warm=False)
+        compare_times("extracting from ten times as much video", rivals, rounds=1, warm=False)

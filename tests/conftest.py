@@ -11,7 +11,7 @@ from hypothesis import settings
 from gaitfuse import train
 from gaitfuse.cli import main
 from gaitfuse.data.simulated import simulate_dataset
-from gaitfuse.simulate.walkers import simulate_person
+from gaitfuse.simulation.walkers import simulate_person
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -11,7 +11,7 @@ from test_layouts import NARROW, ccpg
 from test_video import detect, estimate, film, passing
 
 from gaitfuse import FrontEnd, Gallery, create_model
-from gaitfuse.simulate.walkers import simulate_person
+from gaitfuse.simulation.walkers import simulate_person
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

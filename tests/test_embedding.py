@@ -16,7 +16,7 @@ from gaitfuse import GaitfuseError, Recognizer, Walk, create_model, list_models
 from gaitfuse.errors import GaitfuseWarning
 from gaitfuse.inference.engines import TapeEngine
 from gaitfuse.inference.export import export_onnx
-from gaitfuse.kernels.memory import allocate, recycling
+from gaitfuse.kernels.memory import allocate, memory_pool
 from gaitfuse.kernels.training import use_kernels
 from gaitfuse.models.blocks import Conv
 from gaitfuse.models.gaitmaff import WFFM
@@ -104,7 +104,7 @@ for frames in (360, 3000):
 
 
 def test_recycled_memory_is_never_in_use():
-    with recycling():
+    with memory_pool():
         first = torch.from_numpy(allocate(1 << 16)[5:])
         address = first.data_ptr() - 20
         assert allocate(1 << 16).ctypes.data != address
@@ -169,7 +169,7 @@ def test_another_alignment_is_converted_aloud(walk):
     model = create_model("gaitcsf-lite")
     model.card = model.card.updated(alignment="opengait")
     shifted = replace(walk, silhouettes=np.roll(walk.silhouettes, 3, 2))
-    with pytest.warns(GaitfuseWarning, match="--alignment opengait"):
+    with pytest.warns(GaitfuseWarning, match="alignment='opengait'"):
         converted = Recognizer(model).embed([walk, shifted])
     as_given = Recognizer(model).embed([replace(each, alignment=None) for each in (walk, shifted)])
     assert relative_error(*converted) < relative_error(*as_given) / 3

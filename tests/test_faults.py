@@ -13,7 +13,7 @@ import pytest
 from helpers import COMMAND, QUICK, QUICK_OPTIONS, masks_of, write, write_images
 
 from gaitfuse import Dataset, Gallery, Recognizer, train
-from gaitfuse.files import owning
+from gaitfuse.files import lock_directory
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX limits")
 
@@ -120,7 +120,7 @@ def test_enrolment_survives_kills_a_full_disk_and_a_rival(dataset, cli, tmp_path
 
 
 def test_a_second_writer_is_turned_away(dataset, cli, tmp_path):
-    with owning(tmp_path, "", "ours"):
+    with lock_directory(tmp_path, bool, "ours"):
         assert "another process" in cli("data", "simulate", tmp_path, "--people", 2).error
         assert (
             "another process"

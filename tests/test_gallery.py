@@ -13,7 +13,7 @@ from gaitfuse import GaitfuseError, Gallery, Recognizer, create_model, distances
 from gaitfuse.errors import GaitfuseWarning
 from gaitfuse.gallery.calibration import calibrate, fit_threshold
 from gaitfuse.gallery.index import Index
-from gaitfuse.simulate.walkers import simulate_person
+from gaitfuse.simulation.walkers import simulate_person
 
 HOSTILE = "Ada'); DROP TABLE walks;-- <script>alert(1)</script> [bold] =1+1 ../{x} $\\q$"
 

@@ -10,7 +10,7 @@ import pytest
 from helpers import OPENPOSE_18, QUICK_OPTIONS, alphapose, in_order, masks_of, openpose, squares_of, write, write_images
 
 from gaitfuse import Dataset, Recognizer, Walk, align_silhouettes, distances
-from gaitfuse.simulate.walkers import simulate_person
+from gaitfuse.simulation.walkers import simulate_person
 
 NARROW = ["--set", "architecture.widths=[16,16,16,16]", "--set", "architecture.embedding=8"]
 

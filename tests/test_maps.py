@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from gaitfuse import GaitfuseError, skeleton_maps
-from gaitfuse.features.skeleton import with_noise
+from gaitfuse.features.skeleton import add_keypoint_noise
 
 LIMBS = [(0, 1), (0, 2), (1, 3), (2, 4), (0, 5), (0, 6), (5, 7), (7, 9), (6, 8), (8, 10), (5, 11), (6, 12), (11, 12)]
 LIMBS += [(11, 13), (13, 15), (12, 14), (14, 16)]
@@ -62,7 +62,7 @@ def test_maps_ignore_the_image_s_scale_and_origin(walk, scale, shift):
 
 
 def test_noise_is_measured_in_canvas_pixels(walk):
-    moved = with_noise(walk.keypoints, 4, np.random.default_rng(0)) - walk.keypoints
+    moved = add_keypoint_noise(walk.keypoints, 4, np.random.default_rng(0)) - walk.keypoints
     on_canvas = moved[..., :2] * 85 / np.ptp(walk.keypoints[..., 1], axis=1)[:, None, None]
     assert on_canvas.std() == pytest.approx(4, rel=0.1)
     assert not moved[..., 2].any()

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from gaitfuse import GaitfuseError, distances, score
 from gaitfuse.errors import GaitfuseWarning
+from gaitfuse.evaluation.metrics import apply_protocol
 from gaitfuse.metrics import distance
-from gaitfuse.metrics.scoring import apply_protocol
 
 pytestmark = pytest.mark.filterwarnings("ignore::gaitfuse.errors.GaitfuseWarning")
 

@@ -8,15 +8,15 @@ from helpers import plain_embedding, relative_error, scrambled
 from safetensors.torch import save_file
 
 from gaitfuse import GaitfuseError, Recognizer, Walk, create_model, list_models
-from gaitfuse.data.batches import Batch
 from gaitfuse.inference.clips import Clip
 from gaitfuse.models.cost import measure_cost
 from gaitfuse.models.file import load_model, save_model
 from gaitfuse.models.opengait import import_checkpoint
-from gaitfuse.training.learner import Learner
+from gaitfuse.training.batches import Batch
+from gaitfuse.training.distributed import Distributed
 from gaitfuse.training.losses import Objective
 from gaitfuse.training.recipe import Loss, Recipe
-from gaitfuse.training.world import World
+from gaitfuse.training.trainer import Trainer
 
 
 def test_sizes_are_as_designed():
@@ -66,9 +66,9 @@ def test_full_size_models_overfit_a_tiny_batch(name, walks):
     clips = np.empty((4, 3, 2, 64, 44), np.float32)
     for clip, walk in zip(clips, walks, strict=False):
         Clip(walk, model.card).fill(clip, np.array([0, 9]))
-    learner = Learner(model, Recipe(model=name, steps=1), 2, World(torch.device("cpu")))
+    trainer = Trainer(model, Recipe(model=name, steps=1), 2, Distributed(torch.device("cpu")))
     batch = Batch(clips, np.array([0, 1, 0, 1]))  # labels that only memory can explain
-    first, *_, last = (learner.step(batch, 0.002) for _ in range(30))
+    first, *_, last = (trainer.step(batch, 0.002) for _ in range(30))
     assert last["active_triplets"] < first["active_triplets"] / 5
     assert last["cross_entropy"] < 0.25 < first["cross_entropy"]  # smoothing puts the floor at 0.2
 

@@ -10,7 +10,7 @@ from gaitfuse.io.entries import read_entry
 from gaitfuse.io.layouts import list_walks
 from gaitfuse.io.pairing import find_offset
 from gaitfuse.io.poses import read_poses
-from gaitfuse.simulate.walkers import simulate_person
+from gaitfuse.simulation.walkers import simulate_person
 
 
 @pytest.fixture(scope="module")

@@ -14,10 +14,10 @@ from gaitfuse import GaitfuseError, create_model, evaluate, train
 from gaitfuse.data.simulated import simulate_dataset
 from gaitfuse.errors import GaitfuseWarning
 from gaitfuse.models.file import load_model, save_model
-from gaitfuse.training.learner import Learner
+from gaitfuse.training.distributed import Distributed
 from gaitfuse.training.plan import make_plan
-from gaitfuse.training.recipe import load_recipe, read_toml, shipped
-from gaitfuse.training.world import World
+from gaitfuse.training.recipe import list_shipped, load_recipe, read_toml
+from gaitfuse.training.trainer import Trainer
 
 
 def flat(path):
@@ -29,7 +29,7 @@ def assert_same_weights(one, other):
     assert one.keys() == other.keys() and all(torch.equal(one[name], other[name]) for name in one)
 
 
-@pytest.mark.parametrize("name", shipped("recipes"))
+@pytest.mark.parametrize("name", list_shipped("recipes"))
 def test_shipped_recipes_load(name):
     recipe = load_recipe(name)
     assert recipe.learning_rate(recipe.steps - 1) < recipe.optimizer.learning_rate / 9
@@ -127,10 +127,10 @@ def test_recomputing_activations_changes_nothing(recipe, dataset, tmp_path):
 @pytest.mark.parametrize("recipe", ["gaitcsf-lite", "gaitmaff-lite"])
 def test_mixed_precision_on_a_gpu_follows_the_cpu(recipe, dataset):
     losses = []
-    for world in (World(torch.device(name)) for name in ("cpu", "cuda")):
+    for world in (Distributed(torch.device(name)) for name in ("cpu", "cuda")):
         plan = make_plan(recipe, load_recipe(recipe), load_recipe(recipe, QUICK), dataset, world)
-        learner = Learner(plan.model, plan.recipe, 5, world)
-        losses.append([learner.step(plan.batches.at(step), 0.001)["loss"] for step in range(3)])
+        trainer = Trainer(plan.model, plan.recipe, 5, world)
+        losses.append([trainer.step(plan.batches.at(step), 0.001)["loss"] for step in range(3)])
     assert losses[1] == pytest.approx(losses[0], rel=0.1)
 
 
@@ -142,13 +142,13 @@ def test_a_lasting_non_finite_loss_stops_the_run_and_says_why(dataset, cli, tmp_
 
 
 def test_one_bad_batch_changes_nothing(dataset):
-    recipe, world = load_recipe("gaitcsf-tiny", QUICK), World(torch.device("cpu"))
+    recipe, world = load_recipe("gaitcsf-tiny", QUICK), Distributed(torch.device("cpu"))
     plan = make_plan("", recipe, recipe, dataset, world)
-    learner, batch = Learner(plan.model, recipe, 5, world), plan.batches.at(0)
-    before = {name: value.clone() for name, value in learner.state().items() if value.is_floating_point()}
+    trainer, batch = Trainer(plan.model, recipe, 5, world), plan.batches.at(0)
+    before = {name: value.clone() for name, value in trainer.state().items() if value.is_floating_point()}
     batch.clips[0, 0, 0, 0, 0] = float("inf")
-    assert not torch.tensor(learner.step(batch, 0.1)["loss"]).isfinite()
-    assert all(torch.equal(value, learner.state()[name]) for name, value in before.items())
+    assert not torch.tensor(trainer.step(batch, 0.1)["loss"]).isfinite()
+    assert all(torch.equal(value, trainer.state()[name]) for name, value in before.items())
 
 
 def test_logs_and_validation_on_held_out_people(dataset, tmp_path, capsys):
@@ -204,9 +204,9 @@ def test_a_run_keeps_its_architecture_when_its_first_model_changes(dataset, tmp_
 
 def test_fresh_frames_scenes_can_be_learnt():
     recipe = load_recipe("default", {"steps": 60, "batch.people": 8, "architecture.inputs": "silhouettes"})
-    plan = make_plan("default", recipe, recipe, None, world := World(torch.device("cpu")))
-    learner = Learner(plan.model, recipe, 0, world)
-    losses = [learner.step(plan.batches.at(step), recipe.learning_rate(step)) for step in range(60)]
+    plan = make_plan("default", recipe, recipe, None, world := Distributed(torch.device("cpu")))
+    trainer = Trainer(plan.model, recipe, 0, world)
+    losses = [trainer.step(plan.batches.at(step), recipe.learning_rate(step)) for step in range(60)]
     assert sum(each["scenes"] for each in losses[-10:]) / 10 < 0.95  # unrelated targets would stay at 1
 
 
@@ -217,7 +217,7 @@ def test_the_stream_of_strangers_needs_no_data(tmp_path):
         train("gaitcsf-lite", None, tmp_path / "c")
 
 
-@pytest.mark.parametrize("study", shipped("studies"))
+@pytest.mark.parametrize("study", list_shipped("studies"))
 def test_every_study_s_variants_fit_the_paper_s_recipe_and_the_tiny_one(study):
     content = read_toml(study, "studies")
     for recipe in (f"{content['family']}-tiny", f"{content['family']}-gait3d"):

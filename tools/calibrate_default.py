@@ -18,9 +18,9 @@ import cv2
 import numpy as np
 
 from gaitfuse import Dataset, Gallery, Recognizer, Walk, align_silhouettes, distances
+from gaitfuse.evaluation.metrics import apply_protocol
 from gaitfuse.gallery.calibration import fit_threshold
 from gaitfuse.inference.recognizer import model_path
-from gaitfuse.metrics.scoring import apply_protocol
 from gaitfuse.models.base import GaitModel
 from gaitfuse.models.card import Threshold
 from gaitfuse.models.file import load_model, save_model

@@ -1,63 +1,70 @@
-"""Progress on standard error: a bar in a terminal, an occasional line in a log."""
+"""Reporting a long job's progress to a callback, which may also cancel it."""
 
-import sys
-import time
-from collections.abc import Iterable, Iterator
-from datetime import timedelta
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
 from types import TracebackType
 from typing import Self, TypeVar
 
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
-
 T = TypeVar("T")
 
-_SECONDS_BEFORE_BAR = 0.5
-_SECONDS_BETWEEN_LINES = 20.0
-_console = Console(stderr=True)
+
+@dataclass(frozen=True)
+class Progress:
+    """How far one task has come. Tasks can nest, as each video does within an import."""
+
+    task: str
+    done: int
+    total: int
+    """0 where it is not known."""
+    status: str = ""
+    """A short detail, such as the current loss."""
+    finished: bool = False
+    """True in the last report of a task, even if the task failed."""
 
 
-class Meter:
-    """Shows nothing for a job that ends quickly."""
+_callback: ContextVar[Callable[[Progress], object] | None] = ContextVar("progress_callback", default=None)
 
-    def __init__(self, label: str, total: int, done: int = 0, *, silent: bool = False) -> None:
-        self._label, self._total, self._silent = label, total, silent
-        self._done = self._done_at_start = done
-        self._started = self._last_line = time.monotonic()
-        self._bar: Progress | None = None
+
+@contextmanager
+def on_progress(callback: Callable[[Progress], object] | None) -> Iterator[None]:
+    """Report the progress of the jobs that this thread runs inside the `with` block.
+
+    Args:
+        callback: Takes each `Progress`. To stop the job, it raises `JobCancelled`: imports and training can then be
+            resumed, and other jobs leave nothing half written. `None` silences an outer callback.
+    """
+    token = _callback.set(callback)
+    try:
+        yield
+    finally:
+        _callback.reset(token)
+
+
+class ProgressTask:
+    """One task's reports: one at its start, one for each `advance`, and one at its end."""
+
+    def __init__(self, task: str, total: int, done: int = 0, *, silent: bool = False) -> None:
+        self._progress = Progress(task, done, total)
+        self._callback = None if silent else _callback.get()
 
     def __enter__(self) -> Self:
+        self.advance(0)
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
-        if self._bar is not None:
-            self._bar.stop()
+        if self._callback is not None:
+            self._callback(replace(self._progress, finished=True))
 
     def advance(self, count: int = 1, status: str = "") -> None:
-        self._done += count
-        now = time.monotonic()
-        if self._silent or now - self._started < _SECONDS_BEFORE_BAR:
-            return
-        if _console.is_terminal:
-            self._bar = self._bar or self._start_bar()
-            self._bar.update(self._bar.task_ids[0], completed=self._done, status=status)
-        elif now - self._last_line > _SECONDS_BETWEEN_LINES:
-            self._last_line = now
-            pace = (now - self._started) / max(self._done - self._done_at_start, 1)
-            left = timedelta(seconds=round(pace * max(self._total - self._done, 0)))
-            print(f"{self._label} {self._done}/{self._total}, {left} left {status}".strip(), file=sys.stderr)
-
-    def _start_bar(self) -> Progress:
-        label, status = TextColumn("{task.description}", markup=False), TextColumn("{task.fields[status]}")
-        columns = label, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), status
-        bar = Progress(*columns, console=_console, transient=True)
-        bar.add_task(self._label, total=self._total, completed=self._done, status="")
-        bar.start()
-        return bar
+        if self._callback is not None:
+            self._progress = Progress(self._progress.task, self._progress.done + count, self._progress.total, status)
+            self._callback(self._progress)
 
 
-def tracked(items: Iterable[T], label: str, total: int, done: int = 0) -> Iterator[T]:
-    with Meter(label, total, done) as meter:
+def with_progress(items: Iterable[T], task: str, total: int, done: int = 0) -> Iterator[T]:
+    with ProgressTask(task, total, done) as progress:
         for item in items:
             yield item
-            meter.advance()
+            progress.advance()

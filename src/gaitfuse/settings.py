@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from gaitfuse.errors import GaitfuseError, blaming, require_known_version
+from gaitfuse.errors import GaitfuseError, require_known_version, wrap_errors
 
 
 class Settings(BaseModel):
@@ -27,7 +27,7 @@ class Settings(BaseModel):
     @classmethod
     def parse_stored(cls, text: str | bytes, source: object) -> Self:
         """Read the JSON header of a stored format, whose `format_version` field defaults to the newest we know."""
-        with blaming(source, "its header is damaged", ValueError, TypeError, KeyError, RecursionError):
+        with wrap_errors(source, "its header is damaged", ValueError, TypeError, KeyError, RecursionError):
             values = json.loads(text)
             require_known_version(source, values["format_version"], cls.model_fields["format_version"].default)
         return cls.parse(values, source)

@@ -1,4 +1,4 @@
-"""Work on several threads. Our kernels and OpenCV's decoders release the GIL, so no process is ever forked."""
+"""Thread pools. Our kernels and OpenCV's decoders release the GIL, so no worker processes are needed."""
 
 import os
 from collections import deque
@@ -14,8 +14,8 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def map_ahead(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
-    """`map`, in order, that works only a few items ahead of its reader, so that memory stays bounded."""
+def prefetch_map(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
+    """An ordered `map` on threads, which runs only a few items ahead of its consumer so that memory stays bounded."""
     if threads == 0:
         yield from map(function, items)
         return

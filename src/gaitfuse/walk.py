@@ -12,6 +12,7 @@ HEIGHT, WIDTH = 64, 44
 JOINTS = 17
 MAX_FRAMES = 100_000
 UNKNOWN = "unknown"  # shown for a stranger, and so no one's name
+DISTRACTOR = "distractor"  # the condition of GREW's unlabelled gallery walks
 
 Alignment = Literal["robust", "opengait"]
 
@@ -35,6 +36,10 @@ class Walk:
     """The style of the silhouettes' alignment, where it is known."""
     clothes: np.ndarray | None = field(default=None, repr=False)
     """Colours from a video, which tell its people apart. They are never stored, and never used to recognise."""
+    track: int | None = None
+    """In a video, the number of the person's track, from 1. Walks of one source with one number are one pass."""
+    seconds: tuple[float, float] | None = None
+    """In a video, the times of the first and the last frame."""
 
     def __post_init__(self) -> None:
         if isinstance(self.silhouettes, tuple) and len(self.silhouettes) == 2 and np.ndim(self.silhouettes[1]) == 1:
@@ -92,7 +97,7 @@ class Walk:
         return self.source or "/".join(filter(None, (self.person, self.condition, self.view))) or "a walk"
 
 
-def each_walk(walks: Iterable[Walk]) -> Iterator[Walk]:
+def iter_walks(walks: Iterable[Walk]) -> Iterator[Walk]:
     """What a caller gave as walks. One walk alone will do."""
     for walk in walks if isinstance(walks, Iterable) else [walks]:
         if not isinstance(walk, Walk):

@@ -1,7 +1,7 @@
 """A study: variants of one recipe, each trained with several seeds and scored side by side."""
 
 import json
-import sys
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -19,10 +19,12 @@ from gaitfuse.models.file import load_model
 from gaitfuse.reports import charts
 from gaitfuse.reports.pages import write_page
 from gaitfuse.settings import Settings
+from gaitfuse.training.distributed import init_distributed
 from gaitfuse.training.loop import train
-from gaitfuse.training.recipe import flattened, load_recipe, read_toml, shipped
+from gaitfuse.training.recipe import flatten_keys, list_shipped, load_recipe, read_toml
 from gaitfuse.training.run import MODEL
-from gaitfuse.training.world import joining
+
+logger = logging.getLogger(__name__)
 
 
 class Variant(Settings):
@@ -56,15 +58,15 @@ def ablate(
     """
     study, dataset = Study.parse(read_toml(name, "studies"), f"study {name}"), Dataset(data)
     paper = f"{study.family}-{dataset.header.layout}"
-    recipe = recipe or (paper if paper in shipped("recipes") else f"{study.family}-tiny")
+    recipe = recipe or (paper if paper in list_shipped("recipes") else f"{study.family}-tiny")
     first_seed = load_recipe(recipe, overrides).seed
-    settings = [flattened(overrides) | flattened(variant.set) for variant in study.variants]
+    settings = [flatten_keys(overrides) | flatten_keys(variant.set) for variant in study.variants]
     runs = [[_run_folder(out, recipe, own, first_seed + seed) for seed in range(seeds)] for own in settings]
-    with joining(device) as world:
+    with init_distributed(device) as world:
         for variant, own, folders in zip(study.variants, settings, runs, strict=True):
             for seed, folder in enumerate(folders, first_seed):
                 if world.leads:
-                    print(f"{variant.name}, seed {seed}: {folder}", file=sys.stderr)
+                    logger.info("%s, seed %d: %s", variant.name, seed, folder)
                 train(recipe, dataset, folder, device=device, **own | {"seed": seed})
     if not world.leads:
         return None

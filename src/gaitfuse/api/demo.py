@@ -1,6 +1,6 @@
 """Two tours on simulated walkers, which need no data and no network."""
 
-import sys
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -9,12 +9,13 @@ from typing import Any
 
 from gaitfuse.data.simulated import simulate_dataset
 from gaitfuse.evaluation.evaluation import evaluate_model
-from gaitfuse.files import owning
+from gaitfuse.files import lock_directory
 from gaitfuse.gallery.gallery import Gallery
 from gaitfuse.inference.recognizer import Recognizer
 from gaitfuse.reports.matches import MatchReport
-from gaitfuse.simulate.walkers import simulate_person
+from gaitfuse.simulation.walkers import simulate_person
 
+logger = logging.getLogger(__name__)
 _MARKER = "gaitfuse-demo.txt"
 _NOTICE = "Made by `gaitfuse demo`. Everyone here is simulated, and the folder can be deleted.\n"
 _ENROLLED = ("Ada", "Bashir", "Chen", "Dara", "Emeka", "Freya")
@@ -24,7 +25,7 @@ _ENROLLED_VIEWS, _PROBE_VIEWS = ("000", "090", "180"), ("045", "135")
 
 @contextmanager
 def _demo_folder(out: Path) -> Iterator[None]:
-    with owning(out, _MARKER, "the demo's folder"):
+    with lock_directory(out, lambda folder: (folder / _MARKER).exists(), "the demo's folder"):
         (out / _MARKER).write_text(_NOTICE)
         yield
 
@@ -67,7 +68,7 @@ def training_tour(out: Path, device: str) -> dict[str, Any]:
     from gaitfuse.training.loop import train
 
     with _demo_folder(out):
-        print("simulating 160 people; 120 to train on, and 40 to test on", file=sys.stderr)
+        logger.info("simulating 160 people; 120 to train on, and 40 to test on")
         dataset = simulate_dataset(out / "data", 160)
         recognizer = Recognizer.load(train("demo", dataset, out / "run", device=device), device)
         evaluation, baseline = (

@@ -10,7 +10,7 @@ from gaitfuse.api.read import Reader
 from gaitfuse.data.check import summarise
 from gaitfuse.data.importing import import_listing
 from gaitfuse.errors import GaitfuseError
-from gaitfuse.files import replacing
+from gaitfuse.files import atomic_path
 from gaitfuse.inference.recognizer import Recognizer
 from gaitfuse.io.entries import Entry, Listing
 from gaitfuse.reports.sheets import write_sheet
@@ -41,6 +41,6 @@ def write_embeddings(inputs: Sequence[Path], out: Path, reader: Reader, recogniz
         columns: dict[str, Any] = dict(
             zip(("sources", "frames", "people", "conditions", "views"), zip(*labels, strict=True), strict=True)
         )
-        with replacing(out) as draft, draft.open("wb") as file:
+        with atomic_path(out) as draft, draft.open("wb") as file:
             np.savez(file, embeddings=np.array(embeddings), model=recognizer.fingerprint, **columns)
     return len(embeddings)

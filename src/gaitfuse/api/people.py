@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from gaitfuse.api.read import Reader
-from gaitfuse.errors import GaitfuseError, some
+from gaitfuse.errors import GaitfuseError, format_list
 from gaitfuse.gallery.file import GalleryFile
-from gaitfuse.gallery.gallery import Gallery, Match, SeveralPeople, clean_name
+from gaitfuse.gallery.gallery import Gallery, Match, _SeveralWalkers, clean_name
 from gaitfuse.inference.recognizer import Recognizer
-from gaitfuse.metrics.distance import distances
 from gaitfuse.reports.matches import MatchReport
+from gaitfuse.scoring.distance import distances
+from gaitfuse.video.appearance import several_people_reason
 from gaitfuse.video.front_end import is_video
-from gaitfuse.video.sameness import sign_of_several
 from gaitfuse.walk import UNKNOWN, Walk
 
 
@@ -37,7 +37,7 @@ def enroll(
     with Gallery.open(gallery, recognizer) as people:
         try:
             added = people.enroll(person, chosen, chosen=bool(tracks))
-        except SeveralPeople as error:
+        except _SeveralWalkers as error:
             own = [walk for walk in walks if walk.source == error.source]
             raise GaitfuseError(
                 f"{error.source}: seems to show several people ({error.sign}), so nothing was enrolled. It has "
@@ -51,12 +51,12 @@ def _own_walks(person: str, walks: list[Walk], path: Path) -> list[Walk]:
     """From a data set or manifest of several people, those labelled with this name."""
     labels = sorted({walk.person for walk in walks})
     if len(labels) > 1 and person not in labels:
-        raise GaitfuseError(f"{path}: holds walks of {some(labels)}, and none of {person}")
+        raise GaitfuseError(f"{path}: holds walks of {format_list(labels)}, and none of {person}")
     return [replace(walk, person=person) for walk in walks if len(labels) == 1 or walk.person == person]
 
 
 def _listed(walks: Sequence[Walk]) -> str:
-    return some(
+    return format_list(
         (f"--track {number} (frames {walk.span[0]} to {walk.span[1]})" for number, walk in enumerate(walks, 1)), 20
     )
 
@@ -100,7 +100,7 @@ def verify(one: Path, other: Path, reader: Reader, recognizer: Recognizer) -> di
     """Whether two inputs show one person. The distance is from the second's walks to the first's nearest, averaged."""
     sides = [reader.walks(path) for path in (one, other)]
     for path, walks in zip((one, other), sides, strict=True):
-        sign = sign_of_several(walks) if is_video(path) else None
+        sign = several_people_reason(walks) if is_video(path) else None
         if sign or len({walk.person for walk in walks}) > 1:
             raise GaitfuseError(
                 f"{path}: seems to show several people ({sign or 'by its labels'}); verify takes one on each side"

@@ -8,8 +8,8 @@ import numpy as np
 
 from gaitfuse.data.importing import ONE_MODALITY, read_sources
 from gaitfuse.data.store import HEADER, Dataset
-from gaitfuse.data.writer import UnreadableSource
-from gaitfuse.errors import GaitfuseError, first_of, warn
+from gaitfuse.data.writer import UnreadableSourceError
+from gaitfuse.errors import GaitfuseError, combine_failures, warn
 from gaitfuse.files import PathLike, as_path, subfolders
 from gaitfuse.inference.recognizer import Recognizer
 from gaitfuse.io.contents import Contents, inspect
@@ -64,10 +64,10 @@ class Reader:
                 for walk, _, _, notes in source:
                     failures += [note.removeprefix(ONE_MODALITY) for note in notes if note.startswith(ONE_MODALITY)]
                     yield walk
-            except UnreadableSource as error:
+            except UnreadableSourceError as error:
                 failures.append(str(error))
         if failures:
-            raise first_of(failures)
+            raise combine_failures(failures)
         for note in listing.notes:
             warn(note)
 
@@ -78,7 +78,7 @@ class Reader:
         for path in paths:
             try:
                 for walk, boxes in self.read(path):
-                    if lacking := recognizer.lacking(walk.modalities):
+                    if lacking := recognizer.missing_modalities(walk.modalities):
                         self.failures.append(f"{walk.name}: has no {' or '.join(lacking)}, which the model needs")
                     else:
                         yield walk, boxes

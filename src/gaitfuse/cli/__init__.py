@@ -3,19 +3,19 @@
 import io
 import re
 import sys
-import warnings
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
 from gaitfuse.cli import data, model, people, research
-from gaitfuse.cli.common import group
+from gaitfuse.cli.common import command_group
+from gaitfuse.cli.messages import FLAGS, messages_on_stderr, print_message
 from gaitfuse.errors import GaitfuseError, printable
 
-app = group("Recognise people by their walk, from silhouettes and skeletons. Everything stays on this machine.")
-for command in (people.demo, people.enroll, people.identify, people.verify, people.extract, people.embed):
-    app.command()(command)
+app = command_group("Recognise people by their walk, from silhouettes and skeletons. Everything stays on this machine.")
+for job in (people.demo, people.enroll, people.identify, people.verify, people.extract, people.embed):
+    app.command()(job)
 for job in (research.train, research.evaluate, research.ablate):
     app.command()(job)
 app.add_typer(people.gallery_commands, name="gallery")
@@ -32,12 +32,25 @@ def _print_version(asked: bool) -> None:
 
 
 @app.callback()
-def _options(_: bool = typer.Option(False, "--version", callback=_print_version, help="Show the version.")) -> None:
-    pass
+def _global_options(
+    plugins: Annotated[
+        list[str] | None,
+        typer.Option("--plugin", metavar="FILE_OR_MODULE", help="Load a plug-in's models, losses and protocols."),
+    ] = None,
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    for plugin in plugins or ():
+        from gaitfuse.plugins import load_plugin
+
+        load_plugin(plugin)
 
 
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    print(printable(f"warning: {message}"), file=sys.stderr)
+def _flags(command: Any) -> dict[str, str]:
+    """Each option's flag by its name in Python, over a command and its subcommands."""
+    flags = {option.name: option.opts[0] for option in command.params if option.opts[0].startswith("--")}
+    for subcommand in getattr(command, "commands", {}).values():
+        flags |= _flags(subcommand)
+    return flags
 
 
 def _with_home(argument: str) -> str:
@@ -50,14 +63,15 @@ def main(arguments: list[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     if any("~/" in argument for argument in arguments or sys.argv):
         arguments = [*map(_with_home, arguments or sys.argv[1:])]  # otherwise Typer reads them, and globs on Windows
-    with warnings.catch_warnings():
-        warnings.showwarning = _show_warning
-        try:
-            raise SystemExit(app(arguments, prog_name="gaitfuse", standalone_mode=False))
-        except typer.TyperException as error:
-            message = error.format_message()  # for a bare command, its help
-            print(message if message.startswith("Usage:") else printable(f"error: {message}"), file=sys.stderr)
-            raise SystemExit(error.exit_code) from None
-        except (GaitfuseError, OSError) as error:
-            print(printable(f"error: {error}"), file=sys.stderr)
-            raise SystemExit(1) from None
+    command = typer.main.get_command(app)
+    FLAGS.update(_flags(command))
+    try:
+        with messages_on_stderr():
+            raise SystemExit(command(arguments, prog_name="gaitfuse", standalone_mode=False))
+    except typer.TyperException as error:
+        message = error.format_message()  # for a bare command, its help
+        print(message if message.startswith("Usage:") else printable(f"error: {message}"), file=sys.stderr)
+        raise SystemExit(error.exit_code) from None
+    except (GaitfuseError, OSError) as error:
+        print_message(f"error: {error}")
+        raise SystemExit(1) from None

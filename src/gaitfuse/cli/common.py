@@ -1,14 +1,12 @@
 """The options and the output that commands share."""
 
 import json
-import re
-import sys
 import tomllib
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from gaitfuse.cli.messages import print_message
 from gaitfuse.errors import GaitfuseError, printable
 
 if TYPE_CHECKING:
@@ -19,17 +17,10 @@ Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace output fil
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
 Half = Annotated[bool, typer.Option("--bfloat16", help="On a GPU, embed in half precision, and so less exactly.")]
 Model = Annotated[str, typer.Option(help="default, gei or a model file.")]
-Joints = Annotated[
-    str | None,
-    typer.Option(metavar="ORDER", help="coco, h36m, openpose18, body25, body25b, halpe, wholebody or mediapipe."),
-]
-ImageSize = Annotated[str | None, typer.Option(metavar="WxH", help="For poses given as fractions of the image.")]
-Detector = Annotated[Path | None, typer.Option(metavar="DIR", help="Another person detector, saved by Transformers.")]
-PoseModel = Annotated[Path | None, typer.Option(metavar="FILE", help="Another BlazePose landmark model.")]
 Changes = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a key of the recipe.")]
 
 
-def group(summary: str) -> typer.Typer:
+def command_group(summary: str) -> typer.Typer:
     return typer.Typer(
         help=summary, no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
     )
@@ -39,20 +30,12 @@ def show(result: Any, text: str, as_json: bool) -> None:
     print(json.dumps(result, indent=1) if as_json else "\n".join(map(printable, text.split("\n"))))
 
 
-def end_with(failures: list[str]) -> None:
+def exit_on_failures(failures: list[str]) -> None:
     """Report the inputs that were passed over, once the rest are done."""
     for failure in failures:
-        print(printable(f"error: {failure}"), file=sys.stderr)
+        print_message(f"error: {failure}")
     if failures:
         raise typer.Exit(1)
-
-
-def parse_size(text: str | None) -> tuple[int, int] | None:
-    if text is None:
-        return None
-    if not (match := re.fullmatch(r"\s*([1-9][0-9]{0,5})\s*[xX×]\s*([1-9][0-9]{0,5})\s*", text)):
-        raise GaitfuseError(f"--image-size is a width and a height, such as 1920x1080, not {text!r}")
-    return int(match[1]), int(match[2])
 
 
 def parse_changes(changes: list[str] | None) -> dict[str, Any]:

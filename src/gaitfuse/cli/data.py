@@ -6,14 +6,17 @@ from typing import Annotated
 
 import typer
 
-from gaitfuse.cli.common import Detector, Device, ImageSize, Joints, Json, Overwrite, PoseModel, group, parse_size, show
-from gaitfuse.errors import GaitfuseError, look_up
+from gaitfuse.cli.common import Json, Overwrite, command_group, show
+from gaitfuse.cli.reader_options import ReaderOptions, with_reader_options
+from gaitfuse.errors import GaitfuseError, get_choice
 
-commands = group("Make and inspect data sets.")
+commands = command_group("Make and inspect data sets.")
 
 
 @commands.command("import")
+@with_reader_options
 def import_(
+    reading: ReaderOptions,
     source: Annotated[Path, typer.Argument(help="A folder or a manifest.")],
     dest: Path,
     layout: Annotated[
@@ -25,11 +28,6 @@ def import_(
     poses: Annotated[Path | None, typer.Option(metavar="DIR", help="Poses, laid out as the silhouettes are.")] = None,
     split: Annotated[Path | None, typer.Option(metavar="FILE", help="OpenGait's partition JSON.")] = None,
     alignment: Annotated[str | None, typer.Option(help="robust or opengait. Benchmarks get opengait.")] = None,
-    joints: Joints = None,
-    image_size: ImageSize = None,
-    detector: Detector = None,
-    pose_model: PoseModel = None,
-    device: Device = "auto",
     json: Json = False,
 ) -> None:
     """Read masks, poses or videos into a data set. The same command again resumes."""
@@ -38,19 +36,19 @@ def import_(
     from gaitfuse.data.store import HEADER
     from gaitfuse.io.joints import order_name
     from gaitfuse.io.layouts import list_walks
-    from gaitfuse.reports.text import dataset_text
-    from gaitfuse.video.front_end import FrontEnd
+    from gaitfuse.reports.dataset_text import dataset_text
 
     if (source / HEADER).exists():
         raise GaitfuseError(f"{source}: is a data set already; the source comes first, and then the new folder")
-    size, order = parse_size(image_size), joints and order_name(joints)
+    asked = reading.read_options()
+    size, order = asked.image_size, asked.joints and order_name(asked.joints)
     listing = list_walks(source, layout, pattern, poses, split)
     options = replace(listing.options, joints=order, image_size=size)
     if alignment not in (None, options.alignment):
         options = replace(
-            options, aligner=look_up({"robust": "robust", "opengait": "opengait"}, alignment, "alignment")
+            options, aligner=get_choice({"robust": "robust", "opengait": "opengait"}, alignment, "alignment")
         )
-    summary = summarise(import_listing(replace(listing, options=options), dest, FrontEnd(detector, pose_model, device)))
+    summary = summarise(import_listing(replace(listing, options=options), dest, reading.front_end()))
     show(summary, dataset_text(summary, whole=False), json)
 
 
@@ -65,7 +63,7 @@ def simulate(
     """Make a data set of simulated people."""
     from gaitfuse.data.check import summarise
     from gaitfuse.data.simulated import simulate_dataset
-    from gaitfuse.reports.text import dataset_text
+    from gaitfuse.reports.dataset_text import dataset_text
 
     summary = summarise(simulate_dataset(dest, people, seed, test_people))
     show(summary, dataset_text(summary, whole=False), json)
@@ -76,7 +74,7 @@ def check(dataset: Path, json: Json = False) -> None:
     """Count a data set's walks, and list each that was dropped or is doubtful."""
     from gaitfuse.data.check import check
     from gaitfuse.data.store import Dataset
-    from gaitfuse.reports.text import dataset_text
+    from gaitfuse.reports.dataset_text import dataset_text
 
     summary = check(Dataset(dataset))
     show(summary, dataset_text(summary, whole=True), json)

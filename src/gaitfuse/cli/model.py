@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gaitfuse.cli.common import Json, Overwrite, group, show
+from gaitfuse.cli.common import Json, Overwrite, command_group, show
 from gaitfuse.errors import GaitfuseError, require_extra
 
 if TYPE_CHECKING:
     from gaitfuse.models.base import GaitModel
 
-commands = group("Inspect, import and export models.")
+commands = command_group("Inspect, import and export models.")
 
 
 def _network(name: str) -> "GaitModel":
@@ -29,13 +29,13 @@ def _network(name: str) -> "GaitModel":
 def list_(json: Json = False) -> None:
     """Name the ready models, the architectures, and the shipped recipes and studies."""
     from gaitfuse.models.config import list_models
-    from gaitfuse.training.recipe import shipped
+    from gaitfuse.training.recipe import list_shipped
 
     names = {
         "ready": ["default", "gei"],
         "architectures": list_models(),
-        "recipes": shipped("recipes"),
-        "studies": shipped("studies"),
+        "recipes": list_shipped("recipes"),
+        "studies": list_shipped("studies"),
     }
     show(names, "\n".join(f"{kind}: {', '.join(own)}" for kind, own in names.items()), json)
 

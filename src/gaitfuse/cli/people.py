@@ -2,45 +2,28 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from gaitfuse.cli.common import (
-    Detector,
     Device,
     Half,
-    ImageSize,
-    Joints,
     Json,
     Model,
     Overwrite,
-    PoseModel,
-    end_with,
-    group,
+    command_group,
+    exit_on_failures,
     load_recognizer,
-    parse_size,
     show,
 )
-
-if TYPE_CHECKING:
-    from gaitfuse.api.read import Reader
+from gaitfuse.cli.reader_options import ReaderOptions, VideoOptions, with_reader_options
 
 Inputs = Annotated[
     list[Path], typer.Argument(metavar="INPUT...", help="Videos, mask folders, pose files or data sets.")
 ]
 GalleryPath = Annotated[Path, typer.Option("--gallery", metavar="FILE")]
-gallery_commands = group("List, erase and calibrate enrolled people.")
-
-
-def _reader(
-    joints: str | None, image_size: str | None, detector: Path | None, pose_model: Path | None, device: str
-) -> "Reader":
-    from gaitfuse.api.read import Reader
-    from gaitfuse.io.entries import ReadOptions
-    from gaitfuse.video.front_end import FrontEnd
-
-    return Reader(ReadOptions(joints=joints, image_size=parse_size(image_size)), FrontEnd(detector, pose_model, device))
+gallery_commands = command_group("List, erase and calibrate enrolled people.")
 
 
 def demo(
@@ -52,7 +35,8 @@ def demo(
 ) -> None:
     """Enrol and identify simulated walkers, offline."""
     from gaitfuse.api.demo import identification_tour, training_tour
-    from gaitfuse.reports.text import evaluation_text, table
+    from gaitfuse.reports.evaluation_text import evaluation_text
+    from gaitfuse.reports.text import table
     from gaitfuse.walk import UNKNOWN
 
     if train:
@@ -69,28 +53,29 @@ def demo(
     show(result, f"{text}\n\nOpen {result['report']}", json)
 
 
+@with_reader_options
 def enroll(
+    reading: ReaderOptions,
     person: str,
     inputs: Inputs,
     gallery: GalleryPath,
-    track: Annotated[list[int] | None, typer.Option(metavar="N", help="Take only this walk of the video.")] = None,
+    tracks: Annotated[
+        list[int] | None, typer.Option("--track", metavar="N", help="Take only this walk of the video.")
+    ] = None,
     model: Model = "default",
-    joints: Joints = None,
-    image_size: ImageSize = None,
-    detector: Detector = None,
-    pose_model: PoseModel = None,
-    device: Device = "auto",
     json: Json = False,
 ) -> None:
     """Add a person's walks to a gallery, with their consent."""
     from gaitfuse.api.people import enroll
 
-    reader = _reader(joints, image_size, detector, pose_model, device)
-    result = enroll(person, inputs, gallery, track or (), reader, load_recognizer(model, device))
+    reader = reading.reader()
+    result = enroll(person, inputs, gallery, tracks or (), reader, load_recognizer(model, reading.device))
     show(result, "{person}: {walks} walks, {added} of them new".format(**result), json)
 
 
+@with_reader_options
 def identify(
+    reading: ReaderOptions,
     inputs: Inputs,
     gallery: GalleryPath,
     annotate: Annotated[
@@ -98,46 +83,39 @@ def identify(
     ] = None,
     report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Show each walk beside its matches.")] = None,
     model: Model = "default",
-    joints: Joints = None,
-    image_size: ImageSize = None,
-    detector: Detector = None,
-    pose_model: PoseModel = None,
-    device: Device = "auto",
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
     """Name the enrolled person behind each walk, or answer unknown."""
     from gaitfuse.api.people import identify
     from gaitfuse.files import refuse_to_overwrite
-    from gaitfuse.reports.text import matches_text
+    from gaitfuse.reports.gallery_text import matches_text
     from gaitfuse.video.front_end import VIDEO_SUFFIXES
 
     refuse_to_overwrite(annotate, overwrite, VIDEO_SUFFIXES)
     refuse_to_overwrite(report, overwrite, [".html"])
-    reader = _reader(joints, image_size, detector, pose_model, device)
+    reader = reading.reader()
     matches = [
-        asdict(match) for match in identify(inputs, gallery, reader, load_recognizer(model, device), report, annotate)
+        asdict(match)
+        for match in identify(inputs, gallery, reader, load_recognizer(model, reading.device), report, annotate)
     ]
     if matches or json:
         show(matches, matches_text(matches), json)
-    end_with(reader.failures)
+    exit_on_failures(reader.failures)
 
 
+@with_reader_options
 def verify(
+    reading: ReaderOptions,
     a: Path,
     b: Path,
     model: Model = "default",
-    joints: Joints = None,
-    image_size: ImageSize = None,
-    detector: Detector = None,
-    pose_model: PoseModel = None,
-    device: Device = "auto",
     json: Json = False,
 ) -> None:
     """Say whether two inputs show the same person."""
     from gaitfuse.api.people import verify
 
-    result = verify(a, b, _reader(joints, image_size, detector, pose_model, device), load_recognizer(model, device))
+    result = verify(a, b, reading.reader(), load_recognizer(model, reading.device))
     verdict = "this model has no threshold to judge it by"
     if result["threshold"] is not None:
         verdict = f"threshold {result['threshold']:.3f}: " + (
@@ -146,33 +124,28 @@ def verify(
     show(result, f"distance {result['distance']:.3f}, {verdict}", json)
 
 
+@with_reader_options
 def extract(
+    reading: VideoOptions,
     videos: Annotated[list[Path], typer.Argument(metavar="VIDEO...")],
     out: Annotated[Path, typer.Option(metavar="DIR")],
-    detector: Detector = None,
-    pose_model: PoseModel = None,
-    device: Device = "auto",
     json: Json = False,
 ) -> None:
     """Turn videos into a data set of unnamed walks, with a preview."""
     from gaitfuse.api.extract import extract
-    from gaitfuse.reports.text import dataset_text
-    from gaitfuse.video.front_end import FrontEnd
+    from gaitfuse.reports.dataset_text import dataset_text
 
-    summary = extract(videos, out, FrontEnd(detector, pose_model, device))
+    summary = extract(videos, out, reading.front_end())
     show(summary, dataset_text(summary | {"dropped": []}, whole=False) + f"\nSee {summary['preview']}", json)
-    end_with(summary["dropped"])
+    exit_on_failures(summary["dropped"])
 
 
+@with_reader_options
 def embed(
+    reading: ReaderOptions,
     inputs: Inputs,
     out: Annotated[Path, typer.Option(metavar="FILE.npz")],
     model: Model = "default",
-    joints: Joints = None,
-    image_size: ImageSize = None,
-    detector: Detector = None,
-    pose_model: PoseModel = None,
-    device: Device = "auto",
     half: Half = False,
     overwrite: Overwrite = False,
     json: Json = False,
@@ -182,10 +155,10 @@ def embed(
     from gaitfuse.files import refuse_to_overwrite
 
     refuse_to_overwrite(out, overwrite, [".npz"])
-    reader = _reader(joints, image_size, detector, pose_model, device)
-    if count := write_embeddings(inputs, out, reader, load_recognizer(model, device, half)):
+    reader = reading.reader()
+    if count := write_embeddings(inputs, out, reader, load_recognizer(model, reading.device, half)):
         show({"walks": count, "out": str(out)}, f"{out}: {count} walks", json)
-    end_with(reader.failures)
+    exit_on_failures(reader.failures)
 
 
 @gallery_commands.command("list")
@@ -217,7 +190,7 @@ def calibrate(gallery: GalleryPath, model: Model = "default", device: Device = "
     """Fit the threshold for UNKNOWN to the enrolled people, and report its error rates."""
     from gaitfuse.gallery.file import GalleryFile
     from gaitfuse.gallery.gallery import Gallery
-    from gaitfuse.reports.text import calibration_text
+    from gaitfuse.reports.gallery_text import calibration_text
 
     with Gallery(GalleryFile(gallery, create=False), load_recognizer(model, device)) as people:
         result = asdict(people.calibrate())

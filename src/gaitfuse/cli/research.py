@@ -41,7 +41,7 @@ def evaluate(
 ) -> None:
     """Score a model on a data set's test people."""
     from gaitfuse.api.evaluate import evaluate
-    from gaitfuse.reports.text import evaluation_text
+    from gaitfuse.reports.evaluation_text import evaluation_text
 
     recognizer = load_recognizer(model, device, half)
     summary = evaluate(
@@ -70,7 +70,7 @@ def ablate(
 ) -> None:
     """Train a study's variants and set them side by side. The same command again resumes."""
     from gaitfuse.api.ablate import ablate
-    from gaitfuse.reports.text import study_text
+    from gaitfuse.reports.evaluation_text import study_text
 
     if table := ablate(study, data, out, parse_changes(changes), recipe, seeds, device):
         show(table, study_text(table), json)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from gaitfuse.data.store import Dataset
-from gaitfuse.errors import some
-from gaitfuse.progress import tracked
+from gaitfuse.errors import format_list
+from gaitfuse.progress import with_progress
 
 CORRECTED = "pairing corrected"
 
@@ -22,7 +22,7 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
     notes = [{"source": record.source, "reason": note} for record in records for note in record.notes]
     warnings = list(dataset.header.notes)
     if both := people["train"] & people["test"]:
-        warnings.append(f"{len(both)} people are in both the training and the test split: {some(sorted(both))}")
+        warnings.append(f"{len(both)} people are in both the training and the test split: {format_list(sorted(both))}")
     return {
         "layout": dataset.header.layout,
         "alignment": dataset.header.alignment,
@@ -46,7 +46,7 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
 def check(dataset: Dataset) -> dict[str, Any]:
     """The summary, and the doubts that only the arrays can raise."""
     summary, seen = summarise(dataset), dict[bytes, str]()
-    for walk in tracked(dataset, "checking", len(dataset)):
+    for walk in with_progress(dataset, "checking", len(dataset)):
         array = walk.keypoints if walk.silhouettes is None else walk.silhouettes
         assert array is not None
         reasons, digest = [], hashlib.blake2b(array.data).digest()

@@ -4,11 +4,11 @@ from functools import partial
 from pathlib import Path
 
 from gaitfuse.data.store import Dataset, Header
-from gaitfuse.data.writer import Labelled, fingerprint, writing
+from gaitfuse.data.writer import LabelledWalk, fingerprint, open_writer
 from gaitfuse.errors import GaitfuseError
-from gaitfuse.progress import tracked
-from gaitfuse.simulate.walkers import CONDITIONS, simulate_person
-from gaitfuse.threads import map_ahead, usable_cores
+from gaitfuse.progress import with_progress
+from gaitfuse.simulation.walkers import CONDITIONS, simulate_person
+from gaitfuse.threads import prefetch_map, usable_cores
 
 
 def simulate_dataset(destination: Path, people: int, seed: int = 0, test_people: int | None = None) -> Dataset:
@@ -18,16 +18,16 @@ def simulate_dataset(destination: Path, people: int, seed: int = 0, test_people:
         raise GaitfuseError("simulate at least 2 people, no fewer than are for testing, with a seed of 0 or more")
     job = fingerprint(["simulated", people, seed, test_people])
     header = Header(fingerprint=job, layout="simulated", alignment="robust", protocol="cross-view")
-    with writing(destination, header) as writer:
+    with open_writer(destination, header) as writer:
         numbers = range(writer.done, people)
-        simulated = map_ahead(partial(simulate_person, seed=seed), numbers, usable_cores())
-        for number, walks in tracked(zip(numbers, simulated, strict=True), "simulating", people, writer.done):
+        simulated = prefetch_map(partial(simulate_person, seed=seed), numbers, usable_cores())
+        for number, walks in with_progress(zip(numbers, simulated, strict=True), "simulating", people, writer.done):
             if number < people - test_people:
-                writer.append([Labelled(walk, "train") for walk in walks])
+                writer.append([LabelledWalk(walk, "train") for walk in walks])
             else:
                 writer.append(
                     [
-                        Labelled(walk, "test", "gallery" if walk.condition == CONDITIONS[0] else "probe")
+                        LabelledWalk(walk, "test", "gallery" if walk.condition == CONDITIONS[0] else "probe")
                         for walk in walks
                     ]
                 )

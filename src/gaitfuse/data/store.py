@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, overload
 import numpy as np
 from pydantic import NonNegativeInt, PositiveInt, TypeAdapter, ValidationError
 
-from gaitfuse.errors import GaitfuseError, blaming
+from gaitfuse.errors import GaitfuseError, wrap_errors
 from gaitfuse.files import PathLike, as_path
 from gaitfuse.io.entries import Role, Split
 from gaitfuse.settings import Settings
@@ -72,13 +72,13 @@ def read_header(folder: Path) -> Header:
             "is not a gaitfuse data set; make one with `gaitfuse data import`" if folder.exists() else "does not exist"
         )
         raise GaitfuseError(f"{folder}: {cause}")
-    with blaming(folder / HEADER, "cannot be read", OSError):
+    with wrap_errors(folder / HEADER, "cannot be read", OSError):
         return Header.parse_stored((folder / HEADER).read_bytes(), folder)
 
 
 def read_index(folder: Path) -> Iterator[tuple[Line, int]]:
     """Each whole line, with its size in bytes."""
-    with blaming(folder / INDEX, "is damaged", OSError, ValidationError), (folder / INDEX).open("rb") as index:
+    with wrap_errors(folder / INDEX, "is damaged", OSError, ValidationError), (folder / INDEX).open("rb") as index:
         yield from ((LINE.validate_json(text), len(text)) for text in index if text.endswith(b"\n"))
 
 
@@ -108,7 +108,7 @@ class Dataset(Sequence[Walk]):
 
     def _map(self, name: str, frames: int) -> np.ndarray:
         (kind, shape), path = ARRAYS[name], self.path / f"{name}.bin"
-        with blaming(path, "is missing or cut short", OSError, ValueError, OverflowError):
+        with wrap_errors(path, "is missing or cut short", OSError, ValueError, OverflowError):
             return np.asarray(np.memmap(path, kind, "r", shape=(frames, *shape)))
 
     def __len__(self) -> int:

@@ -24,8 +24,8 @@ from gaitfuse.data.store import (
     read_header,
     read_index,
 )
-from gaitfuse.errors import GaitfuseError, blaming
-from gaitfuse.files import owning, write_atomically
+from gaitfuse.errors import GaitfuseError, wrap_errors
+from gaitfuse.files import lock_directory, write_atomically
 from gaitfuse.io.entries import Role, Split
 from gaitfuse.walk import Walk
 
@@ -33,11 +33,11 @@ _SECONDS_BETWEEN_COMMITS = 3.0
 _DATA_FILES = (INDEX, *(f"{name}.bin" for name in ARRAYS))
 
 
-class UnreadableSource(GaitfuseError):
+class UnreadableSourceError(GaitfuseError):
     """A fault of one source, which need not stop the job."""
 
 
-class Labelled(NamedTuple):
+class LabelledWalk(NamedTuple):
     walk: Walk
     split: Split = ""
     role: Role = ""
@@ -77,13 +77,13 @@ class Writer:
     def is_empty(self) -> bool:
         return not any(self._frames.values())
 
-    def append(self, walks: Iterable[Labelled]) -> Line:
+    def append(self, walks: Iterable[LabelledWalk]) -> Line:
         """One source's walks. If reading them fails, the reason is recorded beside those that came before."""
         line = Line([])
         try:
             for labelled in walks:
                 line.walks.append(self._write(*labelled))
-        except UnreadableSource as error:
+        except UnreadableSourceError as error:
             line = line._replace(dropped=_storable(str(error)))
         self._pending[INDEX].append(LINE.dump_json(line) + b"\n")
         self.done += 1
@@ -127,9 +127,12 @@ def _storable(text: str) -> str:
 
 
 @contextmanager
-def writing(folder: Path, header: Header) -> Iterator[Writer]:
+def open_writer(folder: Path, header: Header) -> Iterator[Writer]:
     """Start or resume the job that `header` describes. A finished data set of another job is never touched."""
-    with owning(folder, HEADER, "a data set"), blaming(folder, "cannot be written", OSError):
+    with (
+        lock_directory(folder, lambda path: (path / HEADER).exists(), "a data set"),
+        wrap_errors(folder, "cannot be written", OSError),
+    ):
         earlier = read_header(folder) if (folder / HEADER).exists() else None
         if earlier is None or earlier.fingerprint != header.fingerprint:
             if earlier is not None and earlier.sources is not None:

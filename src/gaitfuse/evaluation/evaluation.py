@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from gaitfuse.data.store import Dataset, Record
-from gaitfuse.errors import GaitfuseError, look_up, some
-from gaitfuse.features.skeleton import with_noise
+from gaitfuse.errors import GaitfuseError, format_list, get_choice
+from gaitfuse.evaluation.metrics import Scoring, apply_protocol, check_applicable
+from gaitfuse.evaluation.protocols import DISTRACTOR, PROTOCOLS
+from gaitfuse.features.skeleton import add_keypoint_noise
 from gaitfuse.inference.recognizer import Recognizer
-from gaitfuse.metrics.protocols import DISTRACTOR, PROTOCOLS
-from gaitfuse.metrics.scoring import Scoring, apply_protocol, check_applicable
 from gaitfuse.models.card import ModelCard, person_digest
 from gaitfuse.walk import Walk
 
@@ -64,16 +64,16 @@ def usable(recognizer: Recognizer, dataset: Dataset, records: Sequence[Record]) 
     """The walks that the model can embed, and a note on those that it cannot."""
     if not records:
         raise GaitfuseError(f"{dataset.path}: has no walks to test on; all are in the training split")
-    kept = [record for record in records if not recognizer.lacking(record.starts)]
+    kept = [record for record in records if not recognizer.missing_modalities(record.starts)]
     if len(kept) == len(records):
         return kept, []
-    left_out = [record for record in records if recognizer.lacking(record.starts)]
-    lacking = " and ".join(recognizer.lacking(left_out[0].starts))
+    left_out = [record for record in records if recognizer.missing_modalities(record.starts)]
+    lacking = " and ".join(recognizer.missing_modalities(left_out[0].starts))
     if not kept:
-        remedy = "; import it with --poses" if "keypoints" in lacking else ""
+        remedy = "; import it with `poses`" if "keypoints" in lacking else ""
         raise GaitfuseError(f"{dataset.path}: has no {lacking}, which the model needs{remedy}")
     return kept, [
-        f"{len(left_out)} walks are left out, which have no {lacking}: {some((r.source for r in left_out), 2)}"
+        f"{len(left_out)} walks are left out, which have no {lacking}: {format_list((r.source for r in left_out), 2)}"
     ]
 
 
@@ -89,12 +89,12 @@ def evaluate_model(
     if not any(record.person for record in records):
         raise GaitfuseError(f"{dataset.path}: its walks name no person to score by; import them from a manifest")
     protocol = protocol or default_protocol(dataset, records)
-    roles = look_up(PROTOCOLS, protocol, "protocol").roles
+    roles = get_choice(PROTOCOLS, protocol, "protocol").roles
     if any(record.role == "probe" and not record.person for record in records):
         records = _with_stand_in_probes(records)
         notes.append(
             "GREW's probes are unlabelled, so each person's second gallery walk stands in for them. This is not "
-            "comparable with published scores, which come from the owners' server: see --submission"
+            "comparable with published scores, which come from the owners' server: see `submission`"
         )
     probe = np.array([record.role == "probe" for record in records]) if any(record.role for record in records) else None
     if probe is not None and not probe.any():  # only the gallery is marked
@@ -117,7 +117,7 @@ def _walks(dataset: Dataset, records: Sequence[Record], keypoint_noise: float) -
     rng = np.random.default_rng(0)
     for walk in map(dataset.walk, records):
         if keypoint_noise and walk.keypoints is not None:
-            walk = replace(walk, keypoints=with_noise(walk.keypoints, keypoint_noise, rng))
+            walk = replace(walk, keypoints=add_keypoint_noise(walk.keypoints, keypoint_noise, rng))
         yield walk
 
 

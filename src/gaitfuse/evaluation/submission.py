@@ -10,9 +10,9 @@ import numpy as np
 from gaitfuse.data.store import Dataset
 from gaitfuse.errors import GaitfuseError, warn
 from gaitfuse.evaluation.evaluation import Evaluation, usable
-from gaitfuse.files import replacing
+from gaitfuse.files import atomic_path
 from gaitfuse.inference.recognizer import Recognizer
-from gaitfuse.metrics.distance import checked_embeddings, distance_blocks
+from gaitfuse.scoring.distance import check_embeddings, distance_blocks
 
 _RANKS = 20
 
@@ -28,7 +28,7 @@ def write_submission(recognizer: Recognizer, evaluation: Evaluation, path: Path)
     probes, notes = usable(recognizer, dataset, [record for record in dataset.records if record.role == "probe"])
     for note in notes:
         warn(f"{path}: {note}")
-    queries = checked_embeddings(recognizer.embed(map(dataset.walk, probes), len(probes)))
+    queries = check_embeddings(recognizer.embed(map(dataset.walk, probes), len(probes)))
     people = np.array([int(record.person or 0) for record in evaluation.records])  # 0 for a distractor
     labelled = np.flatnonzero(people)
     text = io.StringIO()
@@ -40,5 +40,5 @@ def write_submission(recognizer: Recognizer, evaluation: Evaluation, path: Path)
         for probe, row in zip(probes[block], distances, strict=True):
             nearest = people[labelled[np.argsort(row[labelled], kind="stable")[:_RANKS]]]
             table.writerow([probe.view, *np.pad(nearest, (0, _RANKS - len(nearest)), "edge"), people[row.argmin()]])
-    with replacing(path) as draft, zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
+    with atomic_path(path) as draft, zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("submission.csv", text.getvalue())

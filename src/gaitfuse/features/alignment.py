@@ -6,7 +6,7 @@ from functools import partial
 import cv2
 import numpy as np
 
-from gaitfuse.errors import GaitfuseError, look_up
+from gaitfuse.errors import GaitfuseError, get_choice
 from gaitfuse.features import robust_alignment
 from gaitfuse.walk import HEIGHT, WIDTH
 
@@ -68,7 +68,7 @@ def align_silhouettes(masks: Iterable[np.ndarray], style: str = "robust") -> tup
     Masks are (height, width) and may differ in size. `"robust"` ignores specks and takes any mask values;
     `"opengait"` gives OpenGait's pixels.
     """
-    align = look_up(ALIGNERS, style, "alignment style")
+    align = get_choice(ALIGNERS, style, "alignment style")
     silhouettes, kept = [], []
     for index, mask in enumerate(masks):
         mask = np.asarray(mask)

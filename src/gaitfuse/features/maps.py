@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaitfuse.errors import GaitfuseError, look_up
+from gaitfuse.errors import GaitfuseError, get_choice
 from gaitfuse.features import opengait_maps, paper_maps
-from gaitfuse.features.skeleton import cleaned
+from gaitfuse.features.skeleton import clean_keypoints
 from gaitfuse.walk import JOINTS
 
 
@@ -21,7 +21,7 @@ class MapStyle(NamedTuple):
 
 
 MAP_STYLES = {
-    "paper": MapStyle(lambda keypoints: paper_maps.place(cleaned(keypoints)), paper_maps.draw),
+    "paper": MapStyle(lambda keypoints: paper_maps.place(clean_keypoints(keypoints)), paper_maps.draw),
     "opengait": MapStyle(opengait_maps.place, opengait_maps.draw),
 }
 
@@ -32,7 +32,7 @@ def skeleton_maps(keypoints: np.ndarray, style: str = "paper") -> np.ndarray:
     `"paper"` is GaitMAFF's equations 1 and 2: joints first, contributions summed.
     `"opengait"` is what OpenGait's checkpoints expect: limbs first, the maximum of the contributions, from 0 to 1.
     """
-    place, draw = look_up(MAP_STYLES, style, "map style")
+    place, draw = get_choice(MAP_STYLES, style, "map style")
     keypoints = np.asarray(keypoints, np.float32)
     if keypoints.shape[1:] != (JOINTS, 3):
         raise GaitfuseError(f"keypoints must be (frames, 17, 3), not {keypoints.shape}")

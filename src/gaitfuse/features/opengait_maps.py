@@ -2,9 +2,10 @@
 
 import cv2
 import numpy as np
-from numba import float32, njit
+from numba import float32
 
 from gaitfuse.features.skeleton import BODY_HEIGHT, CANVAS, HIPS, LIMBS, SIGMA
+from gaitfuse.jit import jit
 from gaitfuse.walk import HEIGHT, JOINTS, WIDTH
 
 _NEIGHBOURS = 4
@@ -52,7 +53,7 @@ def draw(placed: np.ndarray) -> np.ndarray:
     return np.floor(maps * 255) / 255
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@jit(fastmath=True)
 def _raise_segment(exponents: np.ndarray, start: np.ndarray, end: np.ndarray) -> None:
     """Keep each pixel's greatest contribution, as a logarithm, so that `exp` is needed only once."""
     weight, x, y = min(start[2], end[2]), start[0], start[1]
@@ -73,7 +74,7 @@ def _raise_segment(exponents: np.ndarray, start: np.ndarray, end: np.ndarray) ->
             line[column] = max(line[column], peak - (u * u + v * v) * float32(0.5 / SIGMA**2))
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _canvases(pose: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Limbs and joints in 256 levels, (2, 128, 128), and each one's first and past-the-last rows that are not blank."""
     canvases = np.full((2, CANVAS, CANVAS), -100, np.float32)

@@ -4,6 +4,7 @@ import numpy as np
 from numba import float32, njit
 
 from gaitfuse.features.skeleton import BODY_HEIGHT, CANVAS, LIMBS, SIGMA
+from gaitfuse.jit import jit
 from gaitfuse.walk import HEIGHT, JOINTS, WIDTH
 
 # Where each output column and row samples the canvas: its middle, halved.
@@ -14,7 +15,7 @@ _REACH = 4.5 * SIGMA  # beyond this, a contribution is under 0.00005
 _FAR = 1e4  # keeps a wild coordinate from overflowing
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def place(keypoints: np.ndarray) -> np.ndarray:
     """Hips to the canvas's centre, height to 85, from seen joints alone. A pose without height draws nothing."""
     placed = np.zeros(keypoints.shape, np.float32)
@@ -52,7 +53,7 @@ def _bell(squared_distance: float) -> float:
     return root * root
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@jit(fastmath=True)
 def _add_segment(canvas: np.ndarray, start: np.ndarray, end: np.ndarray) -> None:
     """Add one limb to a flat (64 · 44) canvas."""
     weight, x, y = min(start[2], end[2]), start[0], start[1]
@@ -68,7 +69,7 @@ def _add_segment(canvas: np.ndarray, start: np.ndarray, end: np.ndarray) -> None
         band[pixel] += weight * _bell(u * u + v * v)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@jit(fastmath=True)
 def draw(placed: np.ndarray) -> np.ndarray:
     maps = np.zeros((len(placed), 2, HEIGHT, WIDTH), np.float32)
     across = np.empty(WIDTH, np.float32)

@@ -3,6 +3,7 @@
 import numpy as np
 from numba import njit
 
+from gaitfuse.jit import jit
 from gaitfuse.walk import HEIGHT, WIDTH
 
 _MOST_LABELS = 32  # a mask with no higher value holds labels, such as body parts, and not shades of grey
@@ -31,7 +32,7 @@ def _as_bytes(mask: np.ndarray) -> np.ndarray:
     return np.require(mask, np.uint8, ["C", "W"])
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _threshold(mask: np.ndarray) -> int:
     top, pixels = np.uint8(0), mask.reshape(-1)
     for pixel in range(len(pixels)):
@@ -39,7 +40,7 @@ def _threshold(mask: np.ndarray) -> int:
     return 0 if top <= _MOST_LABELS or _has_dim_labels(mask, np.uint8(top // 2)) else int(top) // 2
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _has_dim_labels(mask: np.ndarray, half: np.uint8) -> bool:
     """Whether values up to `half` fill flat regions of a mask with few values. Soft edges and JPEG's noise do not."""
     pixels, bright, dim = mask.reshape(-1), np.int32(0), np.int32(0)
@@ -57,7 +58,7 @@ def _has_dim_labels(mask: np.ndarray, half: np.uint8) -> bool:
     return flat > _LEAST_PART * int(bright)
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _root(runs: np.ndarray, run: int) -> int:
     while runs[run, _PARENT] != run:
         runs[run, _PARENT] = runs[runs[run, _PARENT], _PARENT]
@@ -65,7 +66,7 @@ def _root(runs: np.ndarray, run: int) -> int:
     return run
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _connected_runs(mask: np.ndarray) -> np.ndarray:
     """(runs, 4): row, start, end, and the first run of the blob that it belongs to."""
     height, width = mask.shape
@@ -102,7 +103,7 @@ def _connected_runs(mask: np.ndarray) -> np.ndarray:
     return runs
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _body_runs(runs: np.ndarray) -> np.ndarray:
     """The largest blob, and the pieces near it that are large enough to be a head, a foot or a bag."""
     blobs = np.zeros((len(runs), 5), np.int32)
@@ -132,7 +133,7 @@ def _overlap(start: float, end: float, centre: float, window: float) -> float:
     return max(min(end, centre + window / 2) - max(start, centre - window / 2), 0.0) / window
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _median_column(runs: np.ndarray, width: int) -> tuple[float, int]:
     """Where half of the area lies on each side, to a fraction of a pixel; and the area."""
     steps = np.zeros(width + 1, np.int64)
@@ -148,7 +149,7 @@ def _median_column(runs: np.ndarray, width: int) -> tuple[float, int]:
     return column + (area / 2 - passed) / depth, area
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@jit(fastmath=True)
 def align_into(mask: np.ndarray, silhouette: np.ndarray) -> bool:
     """Fill `silhouette` from a uint8 mask, unless the mask shows nobody."""
     runs = _connected_runs(mask)

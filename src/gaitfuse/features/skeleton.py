@@ -20,7 +20,7 @@ BODY_HEIGHT = 85.0
 SIGMA = 8.0
 
 
-def cleaned(keypoints: np.ndarray) -> np.ndarray:
+def clean_keypoints(keypoints: np.ndarray) -> np.ndarray:
     """A float32 copy of (..., 3) joints in which one that is not a number, or has no confidence, is all zeros."""
     seen = np.isfinite(keypoints).all(-1, keepdims=True) & (keypoints[..., 2:] > 0)
     return np.where(seen, keypoints, 0).astype(np.float32, copy=False)
@@ -35,9 +35,9 @@ def bounds(keypoints: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.where(anything, low, 0), np.where(anything, high, 0)
 
 
-def with_noise(keypoints: np.ndarray, canvas_pixels: float, rng: np.random.Generator) -> np.ndarray:
+def add_keypoint_noise(keypoints: np.ndarray, canvas_pixels: float, rng: np.random.Generator) -> np.ndarray:
     """GaitMAFF §4.5.6: Gaussian noise on each seen joint, measured in pixels of the canvas."""
-    noisy = cleaned(keypoints)
+    noisy = clean_keypoints(keypoints)
     low, high = bounds(noisy)
     deviation = canvas_pixels * (high - low)[:, 1, None, None] / BODY_HEIGHT
     noisy[..., :2] += deviation * rng.standard_normal(noisy[..., :2].shape) * (noisy[..., 2:] > 0)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gaitfuse.errors import GaitfuseError, blaming, require_known_version, some
+from gaitfuse.errors import GaitfuseError, format_list, require_known_version, wrap_errors
 from gaitfuse.models.card import Threshold
 from gaitfuse.walk import HEIGHT, JOINTS, MAX_FRAMES, WIDTH, Walk
 
@@ -40,10 +40,10 @@ class GalleryFile:
         if not path.exists():
             if not create:
                 raise GaitfuseError(f"{path}: does not exist; `gaitfuse enroll` makes a gallery")
-            with blaming(path, "cannot be made", OSError):
+            with wrap_errors(path, "cannot be made", OSError):
                 path.parent.mkdir(parents=True, exist_ok=True)
                 os.close(os.open(path, os.O_CREAT, 0o600))  # SQLite gives its journal the same permissions
-        with blaming(path, "is not a gaitfuse gallery, or is damaged", sqlite3.Error, OSError):
+        with wrap_errors(path, "is not a gaitfuse gallery, or is damaged", sqlite3.Error, OSError):
             self._db = sqlite3.connect(path, timeout=120, isolation_level=None, check_same_thread=False)
             self._db.executescript("PRAGMA secure_delete = ON; PRAGMA trusted_schema = OFF")
             if self._is_blank():
@@ -67,7 +67,7 @@ class GalleryFile:
 
     @contextmanager
     def _guarded(self) -> Iterator[sqlite3.Connection]:
-        with blaming(self.path, "cannot be read or written", sqlite3.Error, zlib.error, ValueError, TypeError):
+        with wrap_errors(self.path, "cannot be read or written", sqlite3.Error, zlib.error, ValueError, TypeError):
             yield self._db
 
     @contextmanager
@@ -122,7 +122,7 @@ class GalleryFile:
             db.execute("VACUUM")  # pages that were rearranged earlier may still hold copies
         if not removed:
             raise GaitfuseError(
-                f"{self.path}: has nobody named {person!r}; it has {some(map(repr, self.counts())) or 'nobody'}"
+                f"{self.path}: has nobody named {person!r}; it has {format_list(map(repr, self.counts())) or 'nobody'}"
             )
         return removed
 

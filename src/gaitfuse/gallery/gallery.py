@@ -9,18 +9,18 @@ from typing import Self
 
 import numpy as np
 
-from gaitfuse.errors import GaitfuseError, some, warn
-from gaitfuse.features.skeleton import cleaned
+from gaitfuse.errors import GaitfuseError, SeveralPeopleError, format_list, warn
+from gaitfuse.features.skeleton import clean_keypoints
 from gaitfuse.files import PathLike, as_path
 from gaitfuse.gallery.calibration import FEWEST_PEOPLE, Calibration, calibrate
 from gaitfuse.gallery.file import GalleryFile
 from gaitfuse.gallery.index import Index
 from gaitfuse.inference.recognizer import Recognizer
-from gaitfuse.metrics.distance import checked_embeddings, distances
 from gaitfuse.models.card import Threshold
+from gaitfuse.scoring.distance import check_embeddings, distances
+from gaitfuse.video.appearance import several_people_reason
 from gaitfuse.video.front_end import is_video
-from gaitfuse.video.sameness import sign_of_several
-from gaitfuse.walk import UNKNOWN, Walk, each_walk
+from gaitfuse.walk import UNKNOWN, Walk, iter_walks
 
 _CANDIDATES = 5
 _REEMBEDDED_AT_ONCE = 1000
@@ -44,7 +44,7 @@ class Match:
     threshold: float
 
 
-class SeveralPeople(GaitfuseError):
+class _SeveralWalkers(SeveralPeopleError):
     def __init__(self, source: str, sign: str) -> None:
         super().__init__(f"{source}: seems to show several people: {sign}; enrol one person's walks with chosen=True")
         self.source, self.sign = source, sign
@@ -101,12 +101,12 @@ class Gallery:
         if name.casefold() == UNKNOWN:
             raise GaitfuseError(f"{name!r} is the answer for a stranger; enrol this person under another name")
         if len(labels := sorted({walk.person for walk in walks} - {""})) > 1 and not chosen:
-            raise SeveralPeople(walks[0].name, f"the walks are labelled {some(labels)}")
-        embeddings = checked_embeddings(self._recognizer.embed(walks))
+            raise _SeveralWalkers(walks[0].name, f"the walks are labelled {format_list(labels)}")
+        embeddings = check_embeddings(self._recognizer.embed(walks))
         for source in () if chosen else dict.fromkeys(walk.source for walk in walks if is_video(Path(walk.source))):
             rows = [row for row, walk in enumerate(walks) if walk.source == source]
-            if sign := sign_of_several([walks[row] for row in rows]) or self._unlike(embeddings[rows]):
-                raise SeveralPeople(source, sign)
+            if sign := several_people_reason([walks[row] for row in rows]) or self._unlike(embeddings[rows]):
+                raise _SeveralWalkers(source, sign)
         added = self._file.add(name, walks, embeddings, self._model)
         if name not in self._index.names:
             for other in (other for other in self._index.names if other.casefold() == name.casefold()):
@@ -131,7 +131,7 @@ class Gallery:
     def identify(self, walks: Iterable[Walk]) -> list[Match]:
         walks, index = _listed(walks), self._current()
         names, matches = list(index.names), []
-        for walk, embedding in zip(walks, checked_embeddings(self._recognizer.embed(walks)), strict=True):
+        for walk, embedding in zip(walks, check_embeddings(self._recognizer.embed(walks)), strict=True):
             to_walks, to_people = index.search(embedding)
             candidates = []
             for person in np.argsort(to_people, kind="stable")[:_CANDIDATES]:
@@ -172,7 +172,7 @@ class Gallery:
             for start in range(0, len(stale), _REEMBEDDED_AT_ONCE):
                 numbers = stale[start : start + _REEMBEDDED_AT_ONCE]
                 embeddings = self._recognizer.embed(map(self._file.walk, numbers), len(numbers))
-                self._file.replace_embeddings(numbers, checked_embeddings(embeddings), self._model)
+                self._file.replace_embeddings(numbers, check_embeddings(embeddings), self._model)
             self._reset()
         self._load()
         return self._index
@@ -190,9 +190,9 @@ class Gallery:
 
 def _listed(walks: Iterable[Walk]) -> list[Walk]:
     """Blank walks would all match one another."""
-    listed = list(each_walk(walks))
+    listed = list(iter_walks(walks))
     for walk in listed:
         has_shape = walk.silhouettes is not None and walk.silhouettes.any()
-        if not has_shape and (walk.keypoints is None or not cleaned(walk.keypoints)[..., :2].any()):
+        if not has_shape and (walk.keypoints is None or not clean_keypoints(walk.keypoints)[..., :2].any()):
             raise GaitfuseError(f"{walk.name}: shows nobody")
     return listed

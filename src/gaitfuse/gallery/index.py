@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gaitfuse.metrics.distance import distances_from
+from gaitfuse.scoring.distance import distances_from
 
 
 def _grown(array: np.ndarray, room: int) -> np.ndarray:

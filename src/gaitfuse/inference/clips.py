@@ -27,14 +27,14 @@ class Window(NamedTuple):
 class Clip:
     def __init__(self, walk: Walk, card: ModelCard) -> None:
         self.walk, self._config = walk, card.config
-        if lacking := card.config.lacking(walk.modalities):
+        if lacking := card.config.missing_modalities(walk.modalities):
             raise GaitfuseError(f"{walk.name}: has no {' or '.join(lacking)}, which {card.name} needs")
         self._silhouettes = walk.silhouettes if "silhouettes" in card.config.modalities else None
         self._realign = None
         if self._silhouettes is not None and card.alignment and walk.alignment not in (None, card.alignment):
             warn(
                 f"silhouettes with {walk.alignment} alignment are aligned again as {card.alignment}, which the model "
-                f"was trained on; for exact scores import the masks with --alignment {card.alignment}"
+                f"was trained on; for exact scores import the masks with `alignment={card.alignment!r}`"
             )
             self._realign = ALIGNERS[card.alignment]
         place, self._draw = MAP_STYLES[card.config.map_style]
@@ -57,7 +57,7 @@ class Clip:
 
     def windows(self, most_frames: int) -> Iterator[Window]:
         """Pieces of nearly equal length that give together what the whole walk would."""
-        length, reach = len(self.walk), self._config.reach
+        length, reach = len(self.walk), self._config.temporal_radius
         pieces = 1 if length <= most_frames else -(-length // max(most_frames - 2 * reach, most_frames // 2))
         for first, last in pairwise(piece * length // pieces for piece in range(pieces + 1)):
             start, stop = max(first - reach, 0), min(last + reach, length)

@@ -12,14 +12,14 @@ from torch import Tensor, nn
 from gaitfuse.errors import GaitfuseError
 from gaitfuse.inference.clips import Clip, Window
 from gaitfuse.kernels.inference import fuse
-from gaitfuse.kernels.memory import Pool, recycling
+from gaitfuse.kernels.memory import Pool, memory_pool
 from gaitfuse.kernels.tensors import workers
 from gaitfuse.models.base import GaitModel
 from gaitfuse.models.blocks import Conv
 from gaitfuse.models.card import ModelCard
 from gaitfuse.models.devices import can_compile, choose_device, exact_float32, with_channels_last
-from gaitfuse.models.file import fingerprint_of
-from gaitfuse.threads import map_ahead, usable_cores
+from gaitfuse.models.file import model_fingerprint
+from gaitfuse.threads import prefetch_map, usable_cores
 from gaitfuse.walk import HEIGHT, WIDTH, Walk
 
 LONG_WINDOW = 128  # frames; long enough that few are computed twice for temporal kernels
@@ -37,7 +37,7 @@ class _ModuleEngine:
         self._card = model.card
         self.card: ModelCard | None = model.card
         self.shape = model.config.parts, model.config.embedding
-        self.fingerprint = fingerprint_of(model)
+        self.fingerprint = model_fingerprint(model)
 
 
 class KernelEngine(_ModuleEngine):
@@ -48,8 +48,8 @@ class KernelEngine(_ModuleEngine):
     def feature_map(self, walk: Walk) -> Tensor:
         config = self._model.config
         # Without temporal kernels short windows cost nothing, and their activations stay in cache.
-        frames = LONG_WINDOW if config.reach else workers() * (6 if config.stem_stride == 1 else 32)
-        with torch.inference_mode(), recycling(self._pool):
+        frames = LONG_WINDOW if config.temporal_radius else workers() * (6 if config.stem_stride == 1 else 32)
+        with torch.inference_mode(), memory_pool(self._pool):
             pooled: Any = None
             for window in Clip(walk, self._card).windows(frames):
                 silhouettes, maps = (None if clip is None else torch.from_numpy(clip) for clip in window[:2])
@@ -107,7 +107,7 @@ class TapeEngine(_ModuleEngine):
             return list(pieces) if len(walk) <= 4 * LONG_WINDOW else pieces
 
         tape, used = list[tuple[int, Window]](), 0
-        for number, pieces in enumerate(map_ahead(windows, walks, min(usable_cores(), 8))):
+        for number, pieces in enumerate(prefetch_map(windows, walks, min(usable_cores(), 8))):
             for window in pieces:
                 if used + window.length > self._frames:
                     yield tape

@@ -13,7 +13,7 @@ from gaitfuse.errors import require_extra
 from gaitfuse.files import write_atomically
 from gaitfuse.models.base import GaitModel
 from gaitfuse.models.card import METADATA_KEY
-from gaitfuse.models.file import fingerprint_of
+from gaitfuse.models.file import model_fingerprint
 from gaitfuse.walk import HEIGHT, WIDTH
 
 INPUT_NAMES = {"silhouettes": "silhouettes", "keypoints": "maps"}
@@ -35,7 +35,7 @@ class _Streaming(nn.Module):
         own = (time >= context[0]) & (time < clips[0].shape[2] - context[1])
         features = self.model.frame_features(given.get("silhouettes"), given.get("keypoints"))
         if config.temporal_pooling == "max":
-            trunks = [(trunk.where(own, -torch.inf) if config.reach else trunk).amax(2) for trunk in features]
+            trunks = [(trunk.where(own, -torch.inf) if config.temporal_radius else trunk).amax(2) for trunk in features]
         else:
             trunks = [(trunk * own).sum(2) / own.sum() for trunk in features]
         if not config.needs_every_input:  # a blank input stands for an absent one
@@ -83,6 +83,6 @@ def export_onnx(model: GaitModel, path: Path) -> None:
     for node in exported.graph.node:
         del node.metadata_props[:]  # stack traces, with the paths of the machine that exported it
     onnx.helper.set_model_props(
-        exported, {METADATA_KEY: model.card.model_dump_json(), "fingerprint": fingerprint_of(model)}
+        exported, {METADATA_KEY: model.card.model_dump_json(), "fingerprint": model_fingerprint(model)}
     )
     write_atomically(path, exported.SerializeToString())

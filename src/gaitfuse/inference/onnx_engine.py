@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gaitfuse.errors import GaitfuseError, blaming, require_extra
+from gaitfuse.errors import GaitfuseError, require_extra, wrap_errors
 from gaitfuse.inference.clips import Clip
 from gaitfuse.models.card import METADATA_KEY, ModelCard
 from gaitfuse.threads import usable_cores
@@ -25,7 +25,7 @@ class OnnxEngine:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = usable_cores(), 4
         # From bytes, so that the file cannot name other files to read. Its errors share no class but Exception.
-        with blaming(path, "is not an ONNX model, or is cut short", Exception):
+        with wrap_errors(path, "is not an ONNX model, or is cut short", Exception):
             self._session = onnxruntime.InferenceSession(path.read_bytes(), options, ["CPUExecutionProvider"])
         metadata = self._session.get_modelmeta().custom_metadata_map
         if METADATA_KEY not in metadata or "fingerprint" not in metadata:

@@ -10,8 +10,8 @@ import numpy as np
 from gaitfuse.errors import GaitfuseError
 from gaitfuse.files import PathLike, as_path
 from gaitfuse.models.card import ModelCard
-from gaitfuse.progress import tracked
-from gaitfuse.walk import HEIGHT, WIDTH, Walk, each_walk
+from gaitfuse.progress import with_progress
+from gaitfuse.walk import HEIGHT, WIDTH, Walk, iter_walks
 
 if TYPE_CHECKING:
     from gaitfuse.models.base import GaitModel
@@ -107,19 +107,19 @@ class Recognizer:
         compute = getattr(self._engine, "feature_map", None)
         return compute and compute(walk)[0].cpu().numpy()
 
-    def lacking(self, modalities: Iterable[str]) -> list[str]:
+    def missing_modalities(self, modalities: Iterable[str]) -> list[str]:
         """What a walk with these modalities would need as well."""
         present = set(modalities)
-        return self.card.config.lacking(present) if self.card else sorted({"silhouettes"} - present)
+        return self.card.config.missing_modalities(present) if self.card else sorted({"silhouettes"} - present)
 
     def stream(self, walks: Iterable[Walk]) -> Iterator[np.ndarray]:
         """Each walk's embedding as it is ready."""
-        return self._engine.embed(each_walk(walks))
+        return self._engine.embed(iter_walks(walks))
 
     def embed(self, walks: Iterable[Walk], count: int | None = None) -> np.ndarray:
         """float32 (walks, parts, dim). Each is from the whole walk and no other. `count` paces the progress bar."""
         if count is None:
-            walks = walks if isinstance(walks, Sequence) else list(each_walk(walks))
+            walks = walks if isinstance(walks, Sequence) else list(iter_walks(walks))
             count = len(walks)
-        embeddings = tracked(self.stream(walks), "embedding", count)
+        embeddings = with_progress(self.stream(walks), "embedding", count)
         return np.fromiter(embeddings, np.dtype((np.float32, self.shape)))

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gaitfuse.errors import GaitfuseError, blaming
+from gaitfuse.errors import GaitfuseError, wrap_errors
 
 ARRAY_SUFFIXES = (".npy", ".pkl")
 
@@ -77,7 +77,7 @@ def _unpickled(data: bytes) -> np.ndarray:
 
 def read_array(path: Path) -> np.ndarray:
     # A damaged pickle can raise nearly anything.
-    with blaming(path, "cannot be read as an array", Exception):
+    with wrap_errors(path, "cannot be read as an array", Exception):
         if path.suffix.lower() == ".npy":
             array = np.asarray(np.lib.format.open_memmap(path, mode="r"))
         else:

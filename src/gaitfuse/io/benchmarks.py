@@ -8,7 +8,7 @@ from pathlib import Path
 from gaitfuse.files import subfolders
 from gaitfuse.io.entries import Entry, Split
 from gaitfuse.io.trees import TREE, find_by_pattern
-from gaitfuse.metrics.protocols import DISTRACTOR
+from gaitfuse.walk import DISTRACTOR
 
 
 def _tree(root: Path) -> Iterator[Entry]:

@@ -3,14 +3,14 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from gaitfuse.errors import GaitfuseError, blaming, some
-from gaitfuse.files import children
+from gaitfuse.errors import GaitfuseError, format_list, wrap_errors
+from gaitfuse.files import list_directory
 from gaitfuse.io.arrays import ARRAY_SUFFIXES, read_array
 from gaitfuse.io.masks import image_names, is_mask_stack
 from gaitfuse.io.pose_formats import POSE_READERS, is_pose_array
 from gaitfuse.io.poses import frame_files
 
-HEATMAPS = "holds ready-made heatmaps, and maps are drawn from keypoints here; give the poses with --poses"
+HEATMAPS = "holds ready-made heatmaps, and maps are drawn from keypoints here; give the poses with `poses`"
 
 
 class Contents(NamedTuple):
@@ -28,7 +28,7 @@ def inspect(path: Path) -> Contents:
         if path.suffix.lower() not in POSE_READERS:
             raise GaitfuseError(f"{path}: is not a video, a folder of masks, a pose file, a manifest or a data set")
         return _inspect_arrays([path]) if path.suffix.lower() in ARRAY_SUFFIXES else Contents(poses=path)
-    files = [path / entry.name for entry in children(path)]
+    files = [path / entry.name for entry in list_directory(path)]
     names = {file.name for file in files}
     if "Sils_aligned" in names:  # SUSTech1K's raw release
         return Contents(path / "Sils_aligned", path / "Pose" if "Pose" in names else None, aligned=True)
@@ -52,7 +52,7 @@ def _may_hold_poses(file: Path) -> bool:
     """Notes and metadata lie beside masks too. Numbered files are frames, which need no look."""
     if any(map(str.isdigit, file.stem)):
         return True
-    with blaming(file, "cannot be read", OSError), file.open("rb") as opened:
+    with wrap_errors(file, "cannot be read", OSError), file.open("rb") as opened:
         start = opened.read(4096)
     return b"keypoint" in start or b"[[" in b"".join(start.split()) or start.partition(b"\n")[0].count(b",") >= 33
 
@@ -68,7 +68,7 @@ def _inspect_arrays(files: list[Path]) -> Contents:
         heatmaps |= array.ndim == 4 and array.shape[1] == 2
     for kind, rivals in {"masks": masks, "poses": poses}.items():
         if len(rivals) > 1:
-            listed = some(file.name for file in rivals)
+            listed = format_list(file.name for file in rivals)
             raise GaitfuseError(f"{rivals[0].parent}: {listed} could each be the {kind}; name one in a manifest")
     pickled = bool(masks) and masks[0].suffix.lower() == ".pkl"
     return Contents(masks[0] if masks else None, poses[0] if poses else None, heatmaps, aligned=pickled)

@@ -102,7 +102,7 @@ def read_entry(entry: Entry, options: ReadOptions) -> Reading:
         images, keypoints, frames = None, poses.keypoints, poses.numbers
     else:
         deeper = entry.source.is_dir() and subfolders(entry.source)
-        hint = ", only folders; name the folder that holds the people, or give a --pattern" if deeper else ""
+        hint = ", only folders; name the folder that holds the people, or give a `pattern`" if deeper else ""
         raise GaitfuseError(failures[0] if failures else f"{entry.source}: holds no masks and no poses{hint}")
     if len(frames) < _FEWEST_FRAMES:
         notes.append(f"only {len(frames)} frames: less than one step")

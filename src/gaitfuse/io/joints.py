@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaitfuse.errors import GaitfuseError, look_up
+from gaitfuse.errors import GaitfuseError, get_choice
 from gaitfuse.features.skeleton import ANKLES, FACE, FROM_MEDIAPIPE, HIPS, KNEES, SHOULDERS
 
 
@@ -31,7 +31,7 @@ def order_name(typed: str) -> str:
     """`BODY_25`, `coco-17` and the like, as a key of `JOINT_ORDERS`."""
     spellings = {f"{name}{count}": name for name, order in JOINT_ORDERS.items() for count in ("", *order.counts)}
     name = spellings.get(typed.lower().replace("_", "").replace("-", ""), typed)
-    look_up(JOINT_ORDERS, name, "joint order")
+    get_choice(JOINT_ORDERS, name, "joint order")
     return name
 
 
@@ -50,7 +50,7 @@ def as_coco(joints: np.ndarray, settled: Sequence[str], chosen: str | None, sour
     fitting = [name for name in possible if name in settled]
     fitting = fitting or [name for name in possible if _is_human(_reordered(joints, name))]
     if len(fitting) != 1:
-        choices = " or ".join(f"--joints {name}" for name in possible)
+        choices = " or ".join(f"`joints={name!r}`" for name in possible)
         raise GaitfuseError(f"{source}: the order of its {count} joints cannot be told from the poses; give {choices}")
     return _reordered(joints, fitting[0])
 

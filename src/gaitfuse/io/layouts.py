@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from gaitfuse.errors import GaitfuseError, look_up, some
+from gaitfuse.errors import GaitfuseError, format_list, get_choice
 from gaitfuse.files import subfolders
 from gaitfuse.io.benchmarks import BENCHMARKS, Benchmark
 from gaitfuse.io.entries import Entry, Listing, ReadOptions
@@ -30,7 +30,7 @@ def list_walks(
         if path is not None and not path.exists():
             raise GaitfuseError(f"{path}: does not exist")
     if layout and pattern:
-        raise GaitfuseError("give --layout or --pattern, not both")
+        raise GaitfuseError("give `layout` or `pattern`, not both")
     if source.is_dir() and not (layout or pattern or poses) and (source / "manifest.csv").is_file():
         source = source / "manifest.csv"
     if source.is_file():
@@ -38,12 +38,12 @@ def list_walks(
             raise GaitfuseError(f"{source}: is an archive; unpack it first")
         if layout or pattern or poses:
             raise GaitfuseError(
-                f"{source}: a manifest names its own files, and takes no --layout, --pattern or --poses"
+                f"{source}: a manifest names its own files, and takes no `layout`, `pattern` or `poses`"
             )
         listing = read_manifest(source)
     else:
         if layout is not None:
-            look_up(dict.fromkeys(LAYOUTS), layout, "layout")
+            get_choice(dict.fromkeys(LAYOUTS), layout, "layout")
         if not pattern and layout in (None, "opengait"):
             layout = _recognise(source) or layout
         if layout in BENCHMARKS:
@@ -54,7 +54,7 @@ def list_walks(
         split = source / _PARTITIONS[listing.layout]
         if not split.exists():
             lacking = (
-                f"{listing.layout} has no rule for who trains and who tests; give the owners' {split.name} with --split"
+                f"{listing.layout} has no rule for who trains and who tests; give the owners' {split.name} with `split`"
             )
             return replace(listing, notes=(*listing.notes, lacking))
     return apply_partition(listing, split) if split else listing
@@ -87,7 +87,7 @@ def _list_benchmark(name: str, root: Path, poses: Path | None) -> Listing:
         )
     notes = []
     if strays := [entry.source for entry in found if not benchmark.has(entry)]:
-        notes.append(f"{len(strays)} paths are not named as {name}'s walks and were left out: {some(strays, 2)}")
+        notes.append(f"{len(strays)} paths are not named as {name}'s walks and were left out: {format_list(strays, 2)}")
     poses = _inside(poses or root, benchmark.pose_folders) or poses
     if poses is not None and poses != top:
         entries = _with_poses(entries, benchmark.find, poses, notes)
@@ -102,13 +102,13 @@ def _list_tree(root: Path, pattern: str, poses: Path | None, layout: str | None)
     entries, notes = list(find_by_pattern(root, pattern)), list[str]()
     if not entries:
         raise GaitfuseError(
-            f"{root}: has no walks at {pattern}; describe its folders with --pattern, or list them in a manifest"
+            f"{root}: has no walks at {pattern}; describe its folders with `pattern`, or list them in a manifest"
         )
     if pattern == TREE:
         reached = {entry.source.parent for entry in entries}
         conditions = (each for person in subfolders(root) if person != poses for each in subfolders(person) or [person])
         if strays := [folder for folder in conditions if folder not in reached]:
-            notes.append(f"{len(strays)} folders have no walk at {TREE} and were left out: {some(strays)}")
+            notes.append(f"{len(strays)} folders have no walk at {TREE} and were left out: {format_list(strays)}")
     # A pose file that lies beside the folder of the same name belongs to it.
     folders = {entry.source for entry in entries if entry.source.is_dir()}
     beside = {entry.source.with_suffix(""): entry.source for entry in entries if entry.source not in folders}
@@ -143,5 +143,5 @@ def _with_poses(
     if len(lacking) == len(entries):
         raise GaitfuseError(f"{root}: has poses for none of the walks; it must be laid out as the silhouettes are")
     if lacking:
-        notes.append(f"{len(lacking)} walks have no poses in {root}: {some(lacking, 2)}")
+        notes.append(f"{len(lacking)} walks have no poses in {root}: {format_list(lacking, 2)}")
     return entries

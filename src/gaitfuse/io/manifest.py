@@ -6,7 +6,7 @@ import unicodedata
 from pathlib import Path
 from typing import Any
 
-from gaitfuse.errors import GaitfuseError, blaming, some
+from gaitfuse.errors import GaitfuseError, format_list, wrap_errors
 from gaitfuse.files import as_path
 from gaitfuse.io.entries import Entry, Listing
 
@@ -29,7 +29,7 @@ def read_manifest(path: Path) -> Listing:
         raise GaitfuseError(f"{path}: has two {twice[0]} columns")
     rows = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
     entries, lines = [], dict[tuple[Path | None, ...], int]()
-    with blaming(path, "is not valid CSV", csv.Error):
+    with wrap_errors(path, "is not valid CSV", csv.Error):
         for row in rows:
             cells = [cell.strip() for cell in row]
             if rows.line_num <= header_line or not any(cells) or [cell.lower() for cell in cells] == names:
@@ -46,13 +46,18 @@ def read_manifest(path: Path) -> Listing:
         raise GaitfuseError(f"{path}: lists no walks")
     unknown = [name for name in names if name and name not in _COLUMNS]
     notes = (
-        (f"{path}: columns that are not among {', '.join(_COLUMNS)} were ignored: {some(unknown)}",) if unknown else ()
+        (f"{path}: columns that are not among {', '.join(_COLUMNS)} were ignored: {format_list(unknown)}",)
+        if unknown
+        else ()
     )
     return Listing("manifest", entries, notes=notes)
 
 
 def _text(path: Path) -> str:
-    with blaming(path, "cannot be read", OSError), blaming(path, 'is not UTF-8; save it as "CSV UTF-8"', UnicodeError):
+    with (
+        wrap_errors(path, "cannot be read", OSError),
+        wrap_errors(path, 'is not UTF-8; save it as "CSV UTF-8"', UnicodeError),
+    ):
         return path.read_text("utf-8-sig")
 
 

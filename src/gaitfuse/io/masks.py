@@ -9,9 +9,9 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from gaitfuse.errors import GaitfuseError, blaming, some
+from gaitfuse.errors import GaitfuseError, format_list, wrap_errors
 from gaitfuse.features.alignment import against_background, align_silhouettes
-from gaitfuse.files import children
+from gaitfuse.files import list_directory
 from gaitfuse.io.arrays import ARRAY_SUFFIXES, read_array
 from gaitfuse.io.numbering import frame_numbers
 from gaitfuse.walk import MAX_FRAMES
@@ -30,7 +30,7 @@ class Silhouettes(NamedTuple):
 
 
 def image_names(folder: Path) -> list[str]:
-    names = (entry.name for entry in children(folder))
+    names = (entry.name for entry in list_directory(folder))
     return [name for name in names if name.lower().endswith(IMAGE_SUFFIXES) and not name.endswith("_gei.png")]
 
 
@@ -55,7 +55,7 @@ def read_silhouettes(path: Path, style: str) -> Silhouettes:
         raise GaitfuseError(f"{path}: {error}") from None
     if not len(kept):
         raise GaitfuseError(unreadable[0] if unreadable else f"{path}: every mask is empty")
-    notes = [f"{len(unreadable)} masks were skipped: {some(unreadable, 2)}"] if unreadable else []
+    notes = [f"{len(unreadable)} masks were skipped: {format_list(unreadable, 2)}"] if unreadable else []
     if len(kept) + len(unreadable) < len(numbers) / 2:
         notes.append(f"{len(numbers) - len(kept) - len(unreadable)} of {len(numbers)} masks are empty")
     return Silhouettes(numbers[kept], images, numbers, notes)
@@ -98,7 +98,7 @@ def _decoded(paths: list[str], unreadable: list[str]) -> Iterator[np.ndarray]:
 
 
 def _decode(path: str) -> np.ndarray:
-    with blaming(path, "is not a readable image", OSError, cv2.error, Image.DecompressionBombError):
+    with wrap_errors(path, "is not a readable image", OSError, cv2.error, Image.DecompressionBombError):
         with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (a Path costs a tenth of a small decode)
             data = file.read()
         if data.startswith(_PNG):

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from gaitfuse.features.skeleton import LIMBS, bounds
+from gaitfuse.jit import jit
 from gaitfuse.walk import HEIGHT, WIDTH
 
 _BANDS = np.linspace(0.1, 0.9, 8, dtype=np.float32)  # heights, from the head at 0 to the feet at 1
@@ -74,7 +74,7 @@ def _skeleton_shapes(keypoints: np.ndarray) -> np.ndarray:
     return _moments(points[:, None, :, 0].clip(-9, 9), _in_bands(points[..., 1].clip(-9, 9)) * seen[:, None])
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@jit(fastmath=True)
 def _correlations(
     numbers: np.ndarray, shapes: np.ndarray, other_numbers: np.ndarray, other_shapes: np.ndarray, offsets: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

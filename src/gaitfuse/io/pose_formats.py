@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gaitfuse.errors import GaitfuseError, blaming
+from gaitfuse.errors import GaitfuseError, wrap_errors
 from gaitfuse.io.arrays import read_array
 from gaitfuse.io.numbering import frame_numbers
 
@@ -32,7 +32,7 @@ def read_detections(path: Path) -> Detections:
     if reader is None:
         raise GaitfuseError(f"{path}: pose files end in {', '.join(POSE_READERS)}")
     damage = (OSError, ValueError, TypeError, LookupError, AttributeError, RecursionError, OverflowError, csv.Error)
-    with blaming(path, "is not a pose file that can be read", *damage), np.errstate(over="ignore"):
+    with wrap_errors(path, "is not a pose file that can be read", *damage), np.errstate(over="ignore"):
         return reader(path)
 
 

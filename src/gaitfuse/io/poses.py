@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaitfuse.errors import GaitfuseError, some
-from gaitfuse.features.skeleton import cleaned
-from gaitfuse.files import children
-from gaitfuse.io.following import follow_one
+from gaitfuse.errors import GaitfuseError, format_list
+from gaitfuse.features.skeleton import clean_keypoints
+from gaitfuse.files import list_directory
 from gaitfuse.io.joints import as_coco
 from gaitfuse.io.numbering import frame_numbers
 from gaitfuse.io.pose_formats import Detections, read_detections
+from gaitfuse.io.pose_tracking import follow_one
 from gaitfuse.walk import MAX_FRAMES
 
 _MOST_PEOPLE = 500  # in one frame
@@ -27,7 +27,7 @@ class Poses(NamedTuple):
 
 def frame_files(folder: Path) -> list[Path]:
     """The files of a folder that could each hold one frame's poses."""
-    names = [entry.name for entry in children(folder) if entry.name.lower().endswith((".json", ".txt"))]
+    names = [entry.name for entry in list_directory(folder) if entry.name.lower().endswith((".json", ".txt"))]
     numbered = [name for name in names if any(map(str.isdigit, name)) and not name.endswith("_3d_pose.txt")]
     return [folder / name for name in numbered]
 
@@ -44,14 +44,14 @@ def read_poses(path: Path, joints: str | None = None, image_size: tuple[int, int
         numbers = np.arange(count) if found.by_position else np.zeros(count, np.int64)
     else:
         numbers = np.asarray(found.numbers, np.int64)
-    if not count or not (poses := cleaned(np.asarray(found.joints)))[..., 2].any():
+    if not count or not (poses := clean_keypoints(np.asarray(found.joints)))[..., 2].any():
         raise GaitfuseError(f"{path}: shows nobody")
     per_frame = np.unique(numbers, return_counts=True)[1]
     if len(per_frame) > MAX_FRAMES or per_frame.max() > _MOST_PEOPLE:
         raise GaitfuseError(f"{path}: is past the limit of {MAX_FRAMES:,} frames or {_MOST_PEOPLE} people in a frame")
     if found.fractions:
         if image_size is None:
-            raise GaitfuseError(f"{path}: its coordinates are fractions of the image; give --image-size WIDTHxHEIGHT")
+            raise GaitfuseError(f"{path}: its coordinates are fractions of the image; give `image_size`")
         poses[..., :2] *= np.array(image_size, np.float32)
     poses = as_coco(poses, found.settled, joints, path)
     rows = np.argsort(numbers, kind="stable")
@@ -82,5 +82,5 @@ def _read_folder(folder: Path, notes: list[str]) -> Detections:
     if len(unreadable) == len(files):
         raise GaitfuseError(unreadable[0])
     if unreadable:
-        notes.append(f"{len(unreadable)} pose files were skipped: {some(unreadable, 2)}")
+        notes.append(f"{len(unreadable)} pose files were skipped: {format_list(unreadable, 2)}")
     return sample._replace(joints=joints, numbers=numbers)

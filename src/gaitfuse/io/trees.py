@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gaitfuse.errors import GaitfuseError
-from gaitfuse.files import children
+from gaitfuse.files import list_directory
 from gaitfuse.io.entries import Entry
 from gaitfuse.io.masks import IMAGE_SUFFIXES
 from gaitfuse.io.pose_formats import POSE_READERS
@@ -32,7 +32,7 @@ def find_by_pattern(root: Path, pattern: str) -> Iterator[Entry]:
 
 def _descend(folder: Path, levels: list[str], labels: dict[str, str]) -> Iterator[Entry]:
     expression, last = _expression(levels[0], labels), len(levels) == 1
-    for child in children(folder):
+    for child in list_directory(folder):
         names = [child.name]
         if not child.is_dir():
             if not last or not child.name.lower().endswith(WALK_SUFFIXES):

@@ -1,8 +1,9 @@
 """Convolutions that Winograd's method does not suit (strided, pointwise or narrow), as products of patches."""
 
 import numpy as np
-from numba import njit, prange
+from numba import prange
 
+from gaitfuse.jit import jit
 from gaitfuse.kernels.matmul import ROWS, multiply, piece, scratch, share_of
 from gaitfuse.kernels.vector import LANES, load, maximum, splat, store
 
@@ -11,7 +12,7 @@ Geometry = tuple[int, int, int]
 """Span, kernel and stride."""
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def padded(clip: np.ndarray, moment: int, geometry: Geometry, frames: np.ndarray) -> None:
     """The frames under the kernel at one moment, with a border of zeros, so that patches need no checks."""
     (span, kernel, _), (time, height, width, channels) = geometry, clip.shape
@@ -73,14 +74,14 @@ def _write_outputs(
                     flat[place + lane] = one if one > 0 else one * slope
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def workspace(x: np.ndarray, geometry: Geometry) -> tuple[np.ndarray, np.ndarray]:
     (span, kernel, _), (_, _, height, width, channels) = geometry, x.shape
     frames = scratch(span * (height + kernel - 1) * (width + kernel - 1) * channels + LANES)
     return frames, scratch(BLOCK * span * kernel * kernel * channels + LANES + ROWS)
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _convolve_share(
     x: np.ndarray,
     weights: np.ndarray,
@@ -106,7 +107,7 @@ def _convolve_share(
                 _write_outputs(products, (first, last), panel * width, width, finish, out)
 
 
-@njit(cache=True, nogil=True, parallel=True)
+@jit(parallel=True)
 def convolve(
     x: np.ndarray,
     weights: np.ndarray,

@@ -1,8 +1,9 @@
 """The gradients of `direct`'s convolutions over single frames. Torch's take several times as long on narrow layers."""
 
 import numpy as np
-from numba import njit, prange
+from numba import prange
 
+from gaitfuse.jit import jit
 from gaitfuse.kernels.direct import BLOCK, Geometry, gather_patches, padded, workspace
 from gaitfuse.kernels.matmul import multiply, piece, scratch
 from gaitfuse.kernels.vector import LANES, load, store
@@ -40,7 +41,7 @@ def _scatter(
         row, column = (row, column + 1) if column + 1 < across else (row + 1, 0)
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _share(
     x: np.ndarray,
     gradient: np.ndarray,
@@ -74,7 +75,7 @@ def _share(
                 _scatter(products, pixels, place, stride, across, to_x[frame, 0])
 
 
-@njit(cache=True, nogil=True, parallel=True)
+@jit(parallel=True)
 def gradients(
     x: np.ndarray,
     gradient: np.ndarray,

@@ -14,7 +14,7 @@ from gaitfuse.kernels.tensors import as_array, as_tensor, launch, workers
 from gaitfuse.kernels.vector import LANES
 from gaitfuse.models.base import GaitModel
 from gaitfuse.models.baselines import AttentionFusion
-from gaitfuse.models.blocks import Conv, Finish
+from gaitfuse.models.blocks import Conv, NormAct
 from gaitfuse.models.gaitmaff import WFFM, AdaptiveFusion, HalveFrames
 
 
@@ -53,7 +53,7 @@ def _fuse_children(parent: nn.Module) -> None:
                 child.__class__ = _FusionInPlace
 
 
-def _affine(finish: Finish, channels: int) -> tuple[Tensor, Tensor]:
+def _affine(finish: NormAct, channels: int) -> tuple[Tensor, Tensor]:
     """The scale and the shift that batch normalisation amounts to once its statistics are fixed."""
     norm = finish.norm
     if norm is None or norm.running_var is None or norm.running_mean is None:

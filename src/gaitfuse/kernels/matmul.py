@@ -6,10 +6,11 @@ The right factor and the result are *panels*: contiguous matrices one or two vec
 from typing import Any
 
 import numpy as np
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from gaitfuse.jit import jit
 from gaitfuse.kernels.vector import (
     LANES,
     VECTOR,
@@ -23,7 +24,7 @@ from gaitfuse.kernels.vector import (
 
 ROWS = 12 if LANES == 16 else 6  # times two vectors: as many sums as the registers hold
 LINE = 16  # floats in a cache line
-piece = njit(cache=True, nogil=True, _nrt=False)  # without reference counts, which would be atomic and in the loop
+piece = jit(_nrt=False)  # without reference counts, which would be atomic and in the loop
 
 
 def _block_product(vectors: int) -> Any:
@@ -70,19 +71,19 @@ def panel_width(channels: int) -> int:
     return LANES if channels % (2 * LANES) else 2 * LANES
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def whole_blocks(rows: int) -> int:
     return (rows + ROWS - 1) // ROWS * ROWS
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def share_of(total: int, worker: int, workers: int) -> tuple[int, int]:
     """One worker's range of rows. It keeps to the same frames from layer to layer, which are then in its cache."""
     share = whole_blocks((total + workers - 1) // workers)
     return min(worker * share, total), min((worker + 1) * share, total)
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def scratch(size: int) -> np.ndarray:
     """Zeros that start on a cache line, since a vector that straddles two costs double."""
     space = np.zeros(size + LINE, np.float32)

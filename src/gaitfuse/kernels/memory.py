@@ -22,7 +22,7 @@ class Pool(threading.local):
 
 
 @contextmanager
-def recycling(pool: Pool | None = None) -> Iterator[None]:
+def memory_pool(pool: Pool | None = None) -> Iterator[None]:
     """Allocate from a pool: a new one, or one that outlives this context."""
     outer, _job.free = getattr(_job, "free", None), (pool or Pool()).free
     try:

@@ -1,17 +1,18 @@
 """Batch normalisation with its shortcut and rectifier, in two passes each way. Arrays are (pixel, channel)."""
 
 import numpy as np
-from numba import njit, prange
+from numba import prange
 
+from gaitfuse.jit import jit
 from gaitfuse.kernels.matmul import share_of
 from gaitfuse.kernels.vector import LANES, load, maximum, splat, store, where_positive
 
 _RUN = 64  # pixels summed in float32 before they join a float64 total
 
-_kernel = njit(cache=True, nogil=True, parallel=True)
+_kernel = jit(parallel=True)
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _sum_share(
     x: np.ndarray, centre: np.ndarray, gradient: np.ndarray, y: np.ndarray, slope: float, pixels: tuple[int, int]
 ) -> np.ndarray:

@@ -1,12 +1,13 @@
 """Max pooling, which torch does slowly with channels last."""
 
 import numpy as np
-from numba import njit, prange
+from numba import prange
 
+from gaitfuse.jit import jit
 from gaitfuse.kernels.vector import LANES, load, maximum, store
 
 
-@njit(cache=True, nogil=True, parallel=True)
+@jit(parallel=True)
 def halve(x: np.ndarray, out: np.ndarray, workers: int) -> None:
     """2 × 2, on (frame, height, width, channel)."""
     (frames, height, width, channels), line = out.shape, x.shape[2] * x.shape[3]
@@ -22,7 +23,7 @@ def halve(x: np.ndarray, out: np.ndarray, workers: int) -> None:
                     store(out, (row * width + column) * channels + channel, maximum(upper, lower))
 
 
-@njit(cache=True, nogil=True, parallel=True)
+@jit(parallel=True)
 def over_time(x: np.ndarray, out: np.ndarray, workers: int) -> None:
     """(frame, value) to (value,)."""
     vectors = len(out) // LANES

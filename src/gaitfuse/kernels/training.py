@@ -19,7 +19,7 @@ from gaitfuse.kernels.convolution import (
 from gaitfuse.kernels.memory import allocate
 from gaitfuse.kernels.tensors import as_array, as_tensor, launch, workers
 from gaitfuse.kernels.vector import LANES
-from gaitfuse.models.blocks import Finish, ResidualBlock, as_clips, as_frames
+from gaitfuse.models.blocks import NormAct, ResidualBlock, as_clips, as_frames
 from gaitfuse.models.gaitmaff import WFFM
 
 Bands = Sequence[tuple[int, int]]
@@ -29,8 +29,8 @@ _NOTHING = np.empty((0, 0), np.float32)
 def use_kernels(model: nn.Module) -> None:
     """Change, in place, how the model's layers compute."""
     for layer in model.modules():
-        if type(layer) is Finish and layer.norm is not None and layer.norm.num_features % LANES == 0:
-            layer.__class__ = _KernelFinish
+        if type(layer) is NormAct and layer.norm is not None and layer.norm.num_features % LANES == 0:
+            layer.__class__ = _KernelNormAct
         elif type(layer) is WFFM and suits_winograd(layer.whole.conv.weight, 1):
             layer.__class__ = _KernelWFFM
         elif type(layer) is ResidualBlock and layer.temporal is None and layer.first.span == 1:
@@ -185,7 +185,7 @@ class _Normalisation(torch.autograd.Function):
         )
 
 
-class _KernelFinish(Finish):
+class _KernelNormAct(NormAct):
     def forward(self, x: Tensor, shortcut: Tensor | None = None) -> Tensor:
         layer: Any = self.norm
         mean, variance = layer.running_mean.numpy().copy(), layer.running_var.numpy().copy()

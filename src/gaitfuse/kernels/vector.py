@@ -1,7 +1,4 @@
-"""A SIMD vector type for Numba. LLVM maps it to AVX-512, AVX2 or NEON, so every kernel is written once.
-
-Numba does not notice edits here or in `matmul` when it reuses compiled kernels: delete `__pycache__` after one.
-"""
+"""A SIMD vector type for Numba. LLVM maps it to AVX-512, AVX2 or NEON, so every kernel is written once."""
 
 import operator
 from collections.abc import Callable

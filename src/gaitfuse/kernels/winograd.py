@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numba import njit, prange
 
+from gaitfuse.jit import jit
 from gaitfuse.kernels.matmul import LINE, ROWS, multiply, piece, scratch, share_of
 from gaitfuse.kernels.vector import LANES, load, maximum, prefetch, splat, store
 
@@ -21,7 +22,7 @@ _G = [np.array([1, node, node**2]) / np.prod([node - other for other in _NODES i
 KERNEL_TRANSFORM = np.kron([*_G, (0, 0, 1)], [*_G, (0, 0, 1)]).astype(np.float32)  # (36 points, 9 taps)
 _BLOCK, _GRADIENT_BLOCK = 48, 96  # tiles at a time: enough to pay for reading the weights, few enough for the cache
 
-Finish = tuple[np.ndarray, np.ndarray, float, int]
+NormAct = tuple[np.ndarray, np.ndarray, float, int]
 """Bias, shortcut, slope, and the output's channel at which the result starts."""
 
 
@@ -141,7 +142,7 @@ def _write_outputs(
     span: int,
     band: tuple[int, int],
     channels: tuple[int, int],
-    finish: Finish,
+    finish: NormAct,
     out: np.ndarray,
     patch: np.ndarray,
 ) -> None:
@@ -175,18 +176,18 @@ def _fetch(array: np.ndarray, tile: float, progress: tuple[float, float], block:
         prefetch(array, at)
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _planes(size: int) -> np.ndarray:
     """(36, size or a little more). Rows an odd number of cache lines apart do not evict one another."""
     size = ((size + LINE - 1) // LINE | 1) * LINE
     return scratch(POINTS * size)[: POINTS * size].reshape(POINTS, size)
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _convolve_share(
     x: np.ndarray,
     weights: np.ndarray,
-    finish: Finish,
+    finish: NormAct,
     out: np.ndarray,
     band: tuple[int, int],
     tiles: tuple[int, int],
@@ -212,7 +213,7 @@ def _convolve_share(
             _write_outputs(products, (first, last), span, band, (channel, channel + width), finish, out, patch)
 
 
-@njit(cache=True, nogil=True, parallel=True)
+@jit(parallel=True)
 def convolve(
     x: np.ndarray,
     weights: np.ndarray,
@@ -236,7 +237,7 @@ def convolve(
         _convolve_share(x, weights, (bias, shortcut, slope, first_channel), out, (top, bottom), tiles)
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _weight_gradient_share(
     x: np.ndarray, gradient: np.ndarray, band: tuple[int, int], span: int, tiles: tuple[int, int], out: np.ndarray
 ) -> None:
@@ -266,7 +267,7 @@ def _weight_gradient_share(
                     _fetch(gradient, first + 1.0 * block, progress, block, total)
 
 
-@njit(cache=True, nogil=True, parallel=True)
+@jit(parallel=True)
 def weight_gradient(x: np.ndarray, gradient: np.ndarray, top: int, bottom: int, span: int, out: np.ndarray) -> None:
     """Add each worker's share of the gradient of `convolve`'s weights to `out[worker]`, whose depth is whole blocks."""
     total, workers = _tile_count(x.shape, (top, bottom), span), len(out)

@@ -68,7 +68,7 @@ class GaitModel(nn.Module):
         config = self.config
         offered = {"silhouettes": silhouettes, "keypoints": maps}
         inputs = {name: tensor for name, tensor in offered.items() if tensor is not None and name in config.modalities}
-        if missing := config.lacking(inputs):
+        if missing := config.missing_modalities(inputs):
             raise GaitfuseError(f"{self.card.name} needs {' and '.join(missing).replace('keypoints', 'skeleton maps')}")
         for name, tensor in inputs.items():
             if tensor.ndim != 5 or (tensor.shape[1], *tensor.shape[3:]) != (INPUT_CHANNELS[name], 64, 44):

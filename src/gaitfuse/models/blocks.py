@@ -19,7 +19,7 @@ def as_clips(frames: Tensor, batch: int) -> Tensor:
     return frames.unflatten(0, (batch, -1)).transpose(1, 2)
 
 
-class Finish(nn.Module):
+class NormAct(nn.Module):
     """What follows a convolution, each step optional: batch normalisation, a shortcut, a rectifier."""
 
     def __init__(self, channels: int, norm: bool = True, slope: float | None = RELU, axes: int = 2) -> None:
@@ -66,7 +66,7 @@ class Conv(nn.Module):
             padding = (span // 2, kernel // 2, kernel // 2)
             self.conv = nn.Conv3d(inputs, outputs, (span, kernel, kernel), (1, stride, stride), padding, bias=bias)
         nn.init.xavier_uniform_(self.conv.weight)
-        self.finish = Finish(outputs, norm, slope, axes=2 if span == 1 else 3)
+        self.finish = NormAct(outputs, norm, slope, axes=2 if span == 1 else 3)
 
     def forward(self, x: Tensor, shortcut: Tensor | None = None) -> Tensor:
         if x.ndim == 4 or self.span > 1:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from gaitfuse.errors import look_up
+from gaitfuse.errors import get_choice
 from gaitfuse.settings import Settings
 
 Width = Annotated[int, Field(ge=1, le=4096)]
@@ -38,7 +38,7 @@ class ModelConfig(Settings):
     def needs_every_input(self) -> bool:
         return True
 
-    def lacking(self, present: Collection[str]) -> list[str]:
+    def missing_modalities(self, present: Collection[str]) -> list[str]:
         """The modalities without which a walk that has those `present` cannot be embedded."""
         absent = [name for name in self.modalities if name not in present]
         return absent if self.needs_every_input or len(absent) == len(self.modalities) else []
@@ -54,7 +54,7 @@ class ModelConfig(Settings):
         raise NotImplementedError
 
     @property
-    def reach(self) -> int:
+    def temporal_radius(self) -> int:
         """How many frames on each side bear on one frame's features."""
         return 0
 
@@ -89,7 +89,7 @@ class GaitMAFFConfig(ModelConfig):
         return sum(self.pyramid)
 
     @property
-    def reach(self) -> int:
+    def temporal_radius(self) -> int:
         return len(self.widths)
 
 
@@ -153,7 +153,7 @@ class BaselineConfig(ResidualConfig):
     """Retrieve with the neck's output, as one released OpenGait checkpoint needs."""
 
     @property
-    def reach(self) -> int:
+    def temporal_radius(self) -> int:
         return {"2d": 0, "pseudo-3d": 1, "3d": 2}[self.block] * sum(self.blocks[1:])
 
 
@@ -177,5 +177,5 @@ def list_models() -> list[str]:
 
 
 def model_config(name: str, overrides: Mapping[str, Any]) -> ModelConfig:
-    kind, preset = look_up(PRESETS, name, "model")
+    kind, preset = get_choice(PRESETS, name, "model")
     return kind.parse({**preset, **overrides}, f"model {name}")

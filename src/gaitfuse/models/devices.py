@@ -8,7 +8,7 @@ from typing import TypeVar
 import torch
 from torch import nn
 
-from gaitfuse.errors import GaitfuseError, blaming
+from gaitfuse.errors import GaitfuseError, wrap_errors
 
 Module = TypeVar("Module", bound=nn.Module)
 
@@ -16,7 +16,7 @@ Module = TypeVar("Module", bound=nn.Module)
 def choose_device(name: str = "auto") -> torch.device:
     if name == "auto":
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    with blaming(f"device {name}", "is not a device; give cpu, cuda, cuda:N or mps", RuntimeError):
+    with wrap_errors(f"device {name}", "is not a device; give cpu, cuda, cuda:N or mps", RuntimeError):
         device = torch.device(name)
     present = {"cpu": 1, "cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available())}
     if (device.index or 0) >= present.get(device.type, 0):

@@ -9,7 +9,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from gaitfuse.errors import GaitfuseError, blaming, some
+from gaitfuse.errors import GaitfuseError, format_list, wrap_errors
 from gaitfuse.files import PathLike, write_atomically
 from gaitfuse.models.base import GaitModel
 from gaitfuse.models.card import METADATA_KEY, ModelCard
@@ -22,14 +22,14 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor], header: str) -> Non
 
 
 def read_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], str]:
-    with blaming(path, f"is not {kind}, or is cut short", SafetensorError, OSError), safe_open(path, "pt") as file:
+    with wrap_errors(path, f"is not {kind}, or is cut short", SafetensorError, OSError), safe_open(path, "pt") as file:
         header = (file.metadata() or {}).get(METADATA_KEY)
         if header is None:
             raise GaitfuseError(f"{path}: is a safetensors file, but not {kind}")
         return {name: file.get_tensor(name).clone() for name in file.keys()}, header  # noqa: SIM118
 
 
-def fingerprint_of(model: GaitModel) -> str:
+def model_fingerprint(model: GaitModel) -> str:
     """Of all that decides an embedding."""
     digest = hashlib.sha256(model.card.model_dump_json(include={"architecture", "alignment"}).encode())
     for tensor in model.state_dict().values():
@@ -44,10 +44,10 @@ def save_model(model: GaitModel, path: PathLike) -> None:
 
 def load_model(path: PathLike) -> GaitModel:
     tensors, header = read_tensors(Path(path), "a gaitfuse model")
-    return assemble(ModelCard.parse_stored(header, path), tensors, path)
+    return build_with_weights(ModelCard.parse_stored(header, path), tensors, path)
 
 
-def assemble(card: ModelCard, tensors: Mapping[str, Tensor], source: object) -> GaitModel:
+def build_with_weights(card: ModelCard, tensors: Mapping[str, Tensor], source: object) -> GaitModel:
     """The card's network around exactly these tensors. Nothing is allocated on the card's word alone."""
     try:
         with torch.device("meta"):
@@ -56,6 +56,6 @@ def assemble(card: ModelCard, tensors: Mapping[str, Tensor], source: object) -> 
         raise GaitfuseError(f"{source}: {error}") from None
     wanted = model.state_dict()
     if odd := sorted(wanted.keys() ^ tensors.keys()) or [n for n in wanted if wanted[n].shape != tensors[n].shape]:
-        raise GaitfuseError(f"{source}: its weights do not fit {card.name}: {some(odd)}")
+        raise GaitfuseError(f"{source}: its weights do not fit {card.name}: {format_list(odd)}")
     model.load_state_dict({name: tensor.to(wanted[name].dtype) for name, tensor in tensors.items()}, assign=True)
     return model.eval()

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from gaitfuse.models.base import INPUT_CHANNELS, GaitModel
-from gaitfuse.models.blocks import LEAKY_RELU, Conv, Finish, PartLinear, as_clips, as_frames, strips
+from gaitfuse.models.blocks import LEAKY_RELU, Conv, NormAct, PartLinear, as_clips, as_frames, strips
 from gaitfuse.models.config import GaitMAFFConfig
 
 
@@ -55,7 +55,7 @@ class WFFM(nn.Module):
         if not concatenate:
             self.global_weight = nn.Parameter(torch.ones(outputs))
             self.local_weight = nn.Parameter(torch.ones(outputs))
-        self.finish = Finish(2 * outputs if concatenate else outputs, slope=LEAKY_RELU, axes=3)
+        self.finish = NormAct(2 * outputs if concatenate else outputs, slope=LEAKY_RELU, axes=3)
 
     def forward(self, x: Tensor) -> Tensor:
         whole = self.whole(x)

@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gaitfuse.errors import blaming
+from gaitfuse.errors import wrap_errors
 from gaitfuse.models.base import GaitModel
 from gaitfuse.models.card import ModelCard
 from gaitfuse.models.config import model_config
-from gaitfuse.models.file import assemble
+from gaitfuse.models.file import build_with_weights
 
 _NORM = "finish.norm"
 # Applied in order, each to the result of the last. `ONLY` stands for the modality of a network that has one.
@@ -46,10 +46,10 @@ _RENAMES = [
 def import_checkpoint(path: Path, *, neck: bool = False) -> GaitModel:
     """With `neck`, the model retrieves with the neck's output, which no checkpoint records."""
     unsafe = (pickle.UnpicklingError, RuntimeError, EOFError, OSError, ValueError, IndexError, KeyError)
-    with blaming(path, "is not a PyTorch checkpoint that holds only weights", *unsafe):
+    with wrap_errors(path, "is not a PyTorch checkpoint that holds only weights", *unsafe):
         checkpoint = torch.load(path, map_location="cpu", weights_only=True)
     known = "is not a GaitBase, DeepGaitV2, SkeletonGait or SkeletonGait++ checkpoint of OpenGait"
-    with blaming(path, known, KeyError, TypeError, AttributeError, IndexError, ValueError, RuntimeError):
+    with wrap_errors(path, known, KeyError, TypeError, AttributeError, IndexError, ValueError, RuntimeError):
         weights = {_renamed(key): tensor for key, tensor in checkpoint["model"].items() if key != "BNNecks.fc_bin"}
         if (stem := weights.get("shallow.ONLY.0.conv.weight")) is not None:
             only = "silhouettes" if stem.shape[1] == 1 else "keypoints"
@@ -62,7 +62,7 @@ def import_checkpoint(path: Path, *, neck: bool = False) -> GaitModel:
     name = "gaitbase" if gaitbase else "skeletongait++" if architecture["inputs"] == "both" else "deepgaitv2"
     config = model_config(name, architecture)
     card = ModelCard(name=name, architecture=config.model_dump(mode="json"), alignment="opengait", step=step)
-    return assemble(card, tensors, path)
+    return build_with_weights(card, tensors, path)
 
 
 def _renamed(key: str) -> str:

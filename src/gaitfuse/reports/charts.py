@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
-from gaitfuse.metrics.distance import distances
+from gaitfuse.scoring.distance import distances
 
 _MOST_PEOPLE, _MOST_WALKS = 20, 30
 

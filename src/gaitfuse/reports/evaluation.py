@@ -7,11 +7,11 @@ import numpy as np
 
 from gaitfuse.evaluation.evaluation import Evaluation
 from gaitfuse.inference.recognizer import Recognizer
-from gaitfuse.metrics.distance import distances
 from gaitfuse.reports import charts
+from gaitfuse.reports.evaluation_text import provenance
 from gaitfuse.reports.pages import write_page
 from gaitfuse.reports.sheets import strip
-from gaitfuse.reports.text import provenance
+from gaitfuse.scoring.distance import distances
 
 _MISTAKES = 6
 

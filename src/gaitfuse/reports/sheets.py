@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from gaitfuse.errors import GaitfuseError
-from gaitfuse.features.skeleton import LIMBS, bounds, cleaned
+from gaitfuse.features.skeleton import LIMBS, bounds, clean_keypoints
 from gaitfuse.files import write_atomically
 from gaitfuse.walk import HEIGHT, WIDTH, Walk
 
@@ -27,7 +27,7 @@ def _frame(walk: Walk, index: int) -> np.ndarray:
     silhouette = np.zeros((HEIGHT, WIDTH), np.uint8) if walk.silhouettes is None else walk.silhouettes[index]
     shade = cv2.resize(silhouette, None, fx=_ZOOM, fy=_ZOOM) * (0.72 if walk.keypoints is None else 0.5) + 24
     picture = np.repeat(shade.astype(np.uint8)[..., None], 3, 2)
-    if walk.keypoints is not None and (pose := cleaned(walk.keypoints[index]))[:, 2].any():
+    if walk.keypoints is not None and (pose := clean_keypoints(walk.keypoints[index]))[:, 2].any():
         # A skeleton has coordinates of its own, so it is fitted to the silhouette by its height and its trunk.
         (low, high), seen = bounds(pose), pose[:, 2] > 0
         scale = min(0.87 * HEIGHT / max(high[1] - low[1], 1e-6), 2 * WIDTH / max(high[0] - low[0], 1e-6))

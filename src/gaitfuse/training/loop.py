@@ -1,7 +1,7 @@
 """The training loop."""
 
+import logging
 import math
-import sys
 import time
 import warnings
 from collections.abc import Iterator
@@ -13,22 +13,23 @@ import numpy as np
 import torch
 from torch.utils.tensorboard import SummaryWriter
 
-from gaitfuse.data.batches import Batch
 from gaitfuse.data.store import Dataset
-from gaitfuse.errors import GaitfuseError, GaitfuseWarning, blaming, warn
+from gaitfuse.errors import GaitfuseError, GaitfuseWarning, warn, wrap_errors
 from gaitfuse.evaluation.evaluation import evaluate_model
-from gaitfuse.files import PathLike, as_path, owning
+from gaitfuse.files import PathLike, as_path, lock_directory
 from gaitfuse.inference.recognizer import Recognizer
-from gaitfuse.kernels.memory import recycling
-from gaitfuse.models.file import assemble
-from gaitfuse.progress import Meter
-from gaitfuse.threads import map_ahead, usable_cores
-from gaitfuse.training.learner import Learner
+from gaitfuse.kernels.memory import memory_pool
+from gaitfuse.models.file import build_with_weights
+from gaitfuse.progress import ProgressTask
+from gaitfuse.threads import prefetch_map, usable_cores
+from gaitfuse.training.batches import Batch
+from gaitfuse.training.distributed import Distributed, init_distributed
 from gaitfuse.training.plan import Plan, make_plan
 from gaitfuse.training.recipe import load_recipe
 from gaitfuse.training.run import MARKER, MODEL, save_run, start_run
-from gaitfuse.training.world import World, joining
+from gaitfuse.training.trainer import Trainer
 
+logger = logging.getLogger(__name__)
 _PATIENCE = 10  # successive steps with a loss that is not finite
 
 
@@ -42,62 +43,62 @@ def train(
     folder, asked = as_path(out), load_recipe(recipe, overrides)
     dataset = data if data is None or isinstance(data, Dataset) else Dataset(data)
     with ExitStack() as stack:
-        world = stack.enter_context(joining(device))
+        world = stack.enter_context(init_distributed(device))
         stack.enter_context(torch.random.fork_rng([]))
         if world.leads:
             plan = make_plan(Path(recipe).name.removesuffix(".toml"), load_recipe(recipe), asked, dataset, world)
-            stack.enter_context(owning(folder, MARKER, "a run"))
+            stack.enter_context(lock_directory(folder, lambda run: (run / MARKER).exists(), "a run"))
         else:
             with warnings.catch_warnings(action="ignore", category=GaitfuseWarning):  # the leader gives them
                 plan = make_plan("", asked, asked, dataset, world)
         # Only the leader touches the folder, so several machines need no shared disk.
         step, state = world.from_leader(start_run(folder, plan.model, plan.recipe) if world.leads else None)
-        learner = Learner(plan.model, plan.recipe, len(plan.batches.by_person), world)
+        trainer = Trainer(plan.model, plan.recipe, len(plan.batches.by_person), world)
         if state:
-            with blaming(folder, "its checkpoint does not fit the model that the recipe starts from", RuntimeError):
-                learner.restore(state)
+            with wrap_errors(folder, "its checkpoint does not fit the model that the recipe starts from", RuntimeError):
+                trainer.restore(state)
             state.clear()
         log = stack.enter_context(SummaryWriter(str(folder / "logs"), purge_step=step + 1)) if world.leads else None
         try:
-            _run_steps(plan, learner, step, world, folder, dataset, log)
+            _run_steps(plan, trainer, step, world, folder, dataset, log)
         except torch.OutOfMemoryError:
             raise GaitfuseError(
-                f"{world.device} ran out of memory; add --set machine.recompute=true or more devices"
+                f"{world.device} ran out of memory; set machine.recompute=true, or use more devices"
             ) from None
         if world.leads:
-            save_run(folder, learner, plan.recipe.steps)
+            save_run(folder, trainer, plan.recipe.steps)
         world.from_leader(None)
     return folder / MODEL
 
 
-def _batches(plan: Plan, first_step: int, world: World) -> Iterator[Batch]:
+def _batches(plan: Plan, first_step: int, world: Distributed) -> Iterator[Batch]:
     """A CPU has no spare core to draw ahead on. A GPU gets its batches from threads, in pinned memory."""
     steps = range(first_step, plan.recipe.steps)
     if world.device.type == "cpu":
-        return map_ahead(plan.batches.at, steps, 0)
+        return prefetch_map(plan.batches.at, steps, 0)
 
     def pinned(shape: tuple[int, ...]) -> np.ndarray:
         return torch.empty(shape, pin_memory=world.device.type == "cuda").numpy()
 
-    return map_ahead(lambda step: plan.batches.at(step, pinned), steps, min(max(usable_cores() // world.size, 2), 8))
+    return prefetch_map(lambda step: plan.batches.at(step, pinned), steps, min(max(usable_cores() // world.size, 2), 8))
 
 
 def _run_steps(
     plan: Plan,
-    learner: Learner,
+    trainer: Trainer,
     done: int,
-    world: World,
+    world: Distributed,
     folder: Path,
     dataset: Dataset | None,
     log: SummaryWriter | None,
 ) -> None:
     recipe, failures, saved = plan.recipe, 0, time.monotonic()
-    with Meter("training", recipe.steps, done, silent=not world.leads) as meter, recycling():
+    with ProgressTask("training", recipe.steps, done, silent=not world.leads) as meter, memory_pool():
         for step, batch in enumerate(_batches(plan, done, world), done + 1):
-            values = learner.step(batch, rate := recipe.learning_rate(step - 1))
+            values = trainer.step(batch, rate := recipe.learning_rate(step - 1))
             failures = 0 if math.isfinite(values["loss"]) else failures + 1
             if failures == _PATIENCE or (failures and step == recipe.steps):
-                raise GaitfuseError(_divergence(step - failures + 1, rate, learner))
+                raise GaitfuseError(_divergence(step - failures + 1, rate, trainer))
             meter.advance(status=f"loss {values['loss']:.3f}")
             if log is None:
                 continue
@@ -105,14 +106,14 @@ def _run_steps(
                 for name, value in (values | {"learning_rate": rate}).items():
                     log.add_scalar(f"train/{name}", value, step)
             if not failures and time.monotonic() - saved >= recipe.machine.checkpoint_seconds:
-                save_run(folder, learner, step)
+                save_run(folder, trainer, step)
                 saved = time.monotonic()
             if dataset and plan.held_out and recipe.validation.every and step % recipe.validation.every == 0:
                 _validate(plan, dataset, world, step, log)
 
 
-def _divergence(since: int, rate: float, learner: Learner) -> str:
-    broken = any(not weight.isfinite().all() or weight.abs().max() > 1e4 for weight in learner.model.parameters())
+def _divergence(since: int, rate: float, trainer: Trainer) -> str:
+    broken = any(not weight.isfinite().all() or weight.abs().max() > 1e4 for weight in trainer.model.parameters())
     cause = (
         f"the weights diverged at a learning rate of {rate:g}; lower optimizer.learning_rate or set optimizer.warmup"
         if broken
@@ -121,9 +122,9 @@ def _divergence(since: int, rate: float, learner: Learner) -> str:
     return f"the loss has not been finite since step {since}: {cause}"
 
 
-def _validate(plan: Plan, dataset: Dataset, world: World, step: int, log: SummaryWriter) -> None:
+def _validate(plan: Plan, dataset: Dataset, world: Distributed, step: int, log: SummaryWriter) -> None:
     """By a general protocol: these few people are for watching the trend, not for comparing with a benchmark."""
-    recognizer = Recognizer(assemble(plan.model.card, plan.model.state_dict(), "the run"), str(world.device))
+    recognizer = Recognizer(build_with_weights(plan.model.card, plan.model.state_dict(), "the run"), str(world.device))
     protocol = "retrieval" if dataset.header.protocol not in (None, "cross-view") else None
     try:
         records = [record._replace(role="") for record in plan.held_out] if protocol else plan.held_out
@@ -136,4 +137,4 @@ def _validate(plan: Plan, dataset: Dataset, world: World, step: int, log: Summar
             log.add_scalar(f"validation/{condition}/{metric}", value, step)
     results = ", ".join(f"{name} {scores['rank1']:.1f}" for name, scores in scoring.scores().items())
     probes = max(len(outcome.probes) for outcome in scoring.outcomes.values())
-    print(f"step {step}: rank-1 {results} (protocol {scoring.protocol}, {probes} held-out probes)", file=sys.stderr)
+    logger.info("step %d: rank-1 %s (protocol %s, %d held-out probes)", step, results, scoring.protocol, probes)

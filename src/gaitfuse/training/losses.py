@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from gaitfuse.models.blocks import Neck, PartLinear
-from gaitfuse.simulate.scenes import SCENE_NUMBERS
-from gaitfuse.simulate.traits import count_traits
+from gaitfuse.simulation.scenes import SCENE_NUMBERS
+from gaitfuse.simulation.traits import count_traits
 from gaitfuse.training.recipe import Loss
 
 

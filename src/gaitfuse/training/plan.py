@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from gaitfuse.data.batches import Batches
 from gaitfuse.data.store import Dataset, Record
-from gaitfuse.errors import GaitfuseError, some, warn
+from gaitfuse.errors import GaitfuseError, format_list, warn
 from gaitfuse.inference.recognizer import model_path
 from gaitfuse.models.base import GaitModel
 from gaitfuse.models.card import person_digest
 from gaitfuse.models.file import load_model
 from gaitfuse.models.registry import create_model
+from gaitfuse.training.batches import Batches
+from gaitfuse.training.distributed import Distributed
 from gaitfuse.training.recipe import Recipe
-from gaitfuse.training.world import World
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Plan:
     held_out: list[Record]
 
 
-def make_plan(name: str, original: Recipe, recipe: Recipe, dataset: Dataset | None, world: World) -> Plan:
+def make_plan(name: str, original: Recipe, recipe: Recipe, dataset: Dataset | None, world: Distributed) -> Plan:
     torch.manual_seed(recipe.seed)
     model = load_model(model_path(recipe.init)) if recipe.init else create_model(recipe.model, **recipe.architecture)
     facts: dict[str, Any] = {"recipe_name": name, "thresholds": {}, "alignment": "robust"}
@@ -35,7 +35,7 @@ def make_plan(name: str, original: Recipe, recipe: Recipe, dataset: Dataset | No
     held_out = [] if dataset is None else dataset.part("test")
     if not recipe.simulate:
         if dataset is None:
-            raise GaitfuseError(f"recipe {name} trains on a data set; give one with --data")
+            raise GaitfuseError(f"recipe {name} trains on a data set; give one with `data`")
         people, held_out = _split(dataset, recipe, model)
         if len(people) < recipe.batch.people:
             warn(f"a batch has {len(people)} people, all there are, and not the recipe's {recipe.batch.people}")
@@ -64,16 +64,18 @@ def _by_person(records: list[Record]) -> dict[str, list[Record]]:
 def _split(dataset: Dataset, recipe: Recipe, model: GaitModel) -> tuple[dict[str, list[Record]], list[Record]]:
     """The training walks of each person, and the walks to validate on."""
     offered, config = dataset.part("train"), model.config
-    if left_out := [record for record in offered if config.lacking(record.starts)]:
-        lacking = " and ".join(config.lacking(left_out[0].starts))
+    if left_out := [record for record in offered if config.missing_modalities(record.starts)]:
+        lacking = " and ".join(config.missing_modalities(left_out[0].starts))
         if len(left_out) == len(offered):
             other = "silhouettes" if lacking == "keypoints" else "keypoints"
             raise GaitfuseError(
                 f"{dataset.path}: has no {lacking}, which {model.card.name} needs; import them too, "
-                f"or train with --set architecture.inputs={other}"
+                f"or train with architecture.inputs={other}"
             )
-        warn(f"{len(left_out)} walks have no {lacking} and are left out: {some((r.source for r in left_out), 2)}")
-    people = _by_person([record for record in offered if not config.lacking(record.starts)])
+        warn(
+            f"{len(left_out)} walks have no {lacking} and are left out: {format_list((r.source for r in left_out), 2)}"
+        )
+    people = _by_person([record for record in offered if not config.missing_modalities(record.starts)])
     if len(people) - recipe.validation.people < 2:
         spared = f" once {recipe.validation.people} are held out" if recipe.validation.people else ""
         raise GaitfuseError(f"{dataset.path}: has {len(people)} people to train on, and training needs 2{spared}")

@@ -9,12 +9,12 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 
-from gaitfuse.data.augment import Augmentation
-from gaitfuse.data.sampling import Sampling
-from gaitfuse.errors import GaitfuseError, blaming, look_up
+from gaitfuse.errors import GaitfuseError, get_choice, wrap_errors
 from gaitfuse.files import PathLike, as_path
 from gaitfuse.models.config import PRESETS, ModelConfig, model_config
 from gaitfuse.settings import Settings
+from gaitfuse.training.augment import Augmentation
+from gaitfuse.training.sampling import Sampling
 
 
 class Optimizer(Settings):
@@ -110,18 +110,18 @@ class Recipe(Settings):
 
     def differences(self, other: "Recipe") -> dict[str, tuple[Any, Any]]:
         """By dotted key, this recipe's value and the other's, wherever that bears on the trained model."""
-        own, others = (flattened(recipe.model_dump(mode="json", exclude={"machine"})) for recipe in (self, other))
+        own, others = (flatten_keys(recipe.model_dump(mode="json", exclude={"machine"})) for recipe in (self, other))
         keys = [key for key in own | others if key not in ("validation.every", "validation.walks")]
         if self.model == other.model:  # a field that is spelt out at its default is no difference
             for flat, recipe in ((own, self), (others, other)):
-                flat |= flattened(recipe.config.model_dump(mode="json"), "architecture.")
+                flat |= flatten_keys(recipe.config.model_dump(mode="json"), "architecture.")
         return {key: (own.get(key), others.get(key)) for key in keys if own.get(key) != others.get(key)}
 
 
-def flattened(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def flatten_keys(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in table.items():
-        flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
+        flat |= flatten_keys(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
     return flat
 
 
@@ -138,35 +138,40 @@ def _nested(flat: Mapping[str, Any], source: object) -> dict[str, Any]:
     return root
 
 
-def shipped(folder: str) -> list[str]:
+def list_shipped(folder: str) -> list[str]:
     return sorted(file.name.removesuffix(".toml") for file in (files(__package__) / folder).iterdir())
 
 
 def read_toml(name_or_path: PathLike, folder: str) -> dict[str, Any]:
     """One of the package's `recipes` or `studies` by name, or a file."""
-    is_shipped = name_or_path in shipped(folder)
+    is_shipped = name_or_path in list_shipped(folder)
     file = files(__package__) / folder / f"{name_or_path}.toml" if is_shipped else as_path(name_or_path)
     if not file.is_file():
-        raise GaitfuseError(f"{name_or_path}: is not a TOML file or one of the {folder} {', '.join(shipped(folder))}")
-    with blaming(name_or_path, "is not valid TOML", OSError, ValueError):
+        raise GaitfuseError(
+            f"{name_or_path}: is not a TOML file or one of the {folder} {', '.join(list_shipped(folder))}"
+        )
+    with wrap_errors(name_or_path, "is not valid TOML", OSError, ValueError):
         return tomllib.loads(file.read_text("utf-8-sig"))
 
 
 def _settings(name_or_path: PathLike, depth: int = 0) -> dict[str, Any]:
-    flat = flattened(read_toml(name_or_path, "recipes"))
+    flat = flatten_keys(read_toml(name_or_path, "recipes"))
     if (base := flat.pop("extends", None)) is None:
         return flat
     if depth > 8:
         raise GaitfuseError(f"{name_or_path}: extends itself")
-    return _settings(base if base in shipped("recipes") else as_path(name_or_path).parent / str(base), depth + 1) | flat
+    return (
+        _settings(base if base in list_shipped("recipes") else as_path(name_or_path).parent / str(base), depth + 1)
+        | flat
+    )
 
 
 def load_recipe(name_or_path: PathLike, overrides: Mapping[str, Any] | None = None) -> Recipe:
     """Overrides are nested as the recipe is, or have dotted keys."""
     source = f"recipe {name_or_path}"
-    settings, changes = _settings(name_or_path), flattened(overrides or {})
+    settings, changes = _settings(name_or_path), flatten_keys(overrides or {})
     if changes.get("model", settings.get("model")) != settings.get("model"):  # another network has other fields
-        fields = look_up(PRESETS, str(changes["model"]), "model")[0].model_fields
+        fields = get_choice(PRESETS, str(changes["model"]), "model")[0].model_fields
         settings = {
             key: value
             for key, value in settings.items()

@@ -4,14 +4,14 @@ from pathlib import Path
 
 from torch import Tensor
 
-from gaitfuse.errors import GaitfuseError, some
+from gaitfuse.errors import GaitfuseError, format_list
 from gaitfuse.files import write_atomically
 from gaitfuse.models.base import GaitModel
 from gaitfuse.models.card import ModelCard
 from gaitfuse.models.file import read_tensors, save_model, write_tensors
 from gaitfuse.settings import Settings
-from gaitfuse.training.learner import Learner
 from gaitfuse.training.recipe import Recipe
+from gaitfuse.training.trainer import Trainer
 
 MARKER, CHECKPOINT, MODEL = "recipe.json", "checkpoint.safetensors", "model.safetensors"
 
@@ -33,7 +33,7 @@ def start_run(folder: Path, model: GaitModel, recipe: Recipe) -> tuple[int, dict
         differences = [f"{key} was {before}, not {now}" for key, (before, now) in changes.items()]
         if differences or earlier.dataset != card.dataset:
             raise GaitfuseError(
-                f"{folder}: holds another run ({some(differences) or 'on other data'}); choose another folder"
+                f"{folder}: holds another run ({format_list(differences) or 'on other data'}); choose another folder"
             )
         step = earlier.step
         model.card = card.updated(architecture=earlier.architecture)  # the model that `init` names may have changed
@@ -43,11 +43,11 @@ def start_run(folder: Path, model: GaitModel, recipe: Recipe) -> tuple[int, dict
     return step, state
 
 
-def save_run(folder: Path, learner: Learner, step: int) -> None:
+def save_run(folder: Path, trainer: Trainer, step: int) -> None:
     """The checkpoint first: if that is all that gets written, resuming writes the model again."""
-    state = learner.state()
+    state = trainer.state()
     if not all(tensor.isfinite().all() for tensor in state.values()):
         raise GaitfuseError(f"{folder}: the weights are no longer finite at step {step}; lower optimizer.learning_rate")
-    learner.model.card = learner.model.card.updated(step=step)
-    write_tensors(folder / CHECKPOINT, state, _Header(card=learner.model.card).model_dump_json())
-    save_model(learner.model, folder / MODEL)
+    trainer.model.card = trainer.model.card.updated(step=step)
+    write_tensors(folder / CHECKPOINT, state, _Header(card=trainer.model.card).model_dump_json())
+    save_model(trainer.model, folder / MODEL)

@@ -11,9 +11,9 @@ import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from gaitfuse.errors import blaming
-from gaitfuse.files import replacing
-from gaitfuse.progress import tracked
+from gaitfuse.errors import wrap_errors
+from gaitfuse.files import atomic_path
+from gaitfuse.progress import with_progress
 from gaitfuse.video.decoding import Video
 
 _KNOWN, _UNKNOWN = (30, 140, 70), (200, 110, 0)
@@ -31,13 +31,13 @@ def annotate(source: Path, labels: Sequence[Label], out: Path) -> None:
     font_file = Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans-Bold.ttf")
     with (
         Video(source) as video,
-        replacing(out) as draft,
-        blaming(out, "cannot be written as a video", av.FFmpegError, ValueError),
+        atomic_path(out) as draft,
+        wrap_errors(out, "cannot be written as a video", av.FFmpegError, ValueError),
         av.open(draft, "w") as container,
     ):
         stream: Any = None
         stamp = -1
-        for frame in tracked(video.frames(), "annotating", round((video.seconds or 0) * video.rate)):
+        for frame in with_progress(video.frames(), "annotating", round((video.seconds or 0) * video.rate)):
             image = Image.fromarray(frame.image)
             if stream is None:
                 stream = container.add_stream(

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import av
 import numpy as np
 
-from gaitfuse.errors import GaitfuseError, blaming
+from gaitfuse.errors import GaitfuseError, wrap_errors
 
 _LONGEST_SIDE = 1920
 _MOST_PIXELS = 8192 * 8192
@@ -26,7 +26,7 @@ class Frame(NamedTuple):
 class Video:
     def __init__(self, path: Path) -> None:
         self.path = path
-        with blaming(path, "is not a video that can be read, or is cut short", av.FFmpegError, OSError, ValueError):
+        with wrap_errors(path, "is not a video that can be read, or is cut short", av.FFmpegError, OSError, ValueError):
             options = {"protocol_whitelist": "file", "format_whitelist": _FORMATS}
             self._container: Any = av.open(f"file:{path.absolute()}", options=options, metadata_errors="ignore")
         stream: Any = self._container.streams.best("video")
@@ -51,7 +51,7 @@ class Video:
 
     def frames(self, most_per_second: float = np.inf) -> Iterator[Frame]:
         start, due, seconds, converter = None, 0.0, 0.0, av.video.reformatter.VideoReformatter()
-        with blaming(self.path, "is damaged or cut short", av.FFmpegError):
+        with wrap_errors(self.path, "is damaged or cut short", av.FFmpegError):
             for number, frame in enumerate(self._container.decode(self._stream)):
                 stamp = number / self.rate if frame.time is None else frame.time
                 start = stamp if start is None else start

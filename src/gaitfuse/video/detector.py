@@ -12,7 +12,7 @@ import transformers
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
-from gaitfuse.errors import GaitfuseError, blaming
+from gaitfuse.errors import GaitfuseError, wrap_errors
 from gaitfuse.models.devices import choose_device
 from gaitfuse.video.downloads import detector_weights
 
@@ -66,7 +66,7 @@ class DetrDetector:
 
 def _published() -> Any:
     path, weights = detector_weights(), {}
-    with blaming(path, "is damaged; delete it and it will be fetched again", SafetensorError, OSError):
+    with wrap_errors(path, "is damaged; delete it and it will be fetched again", SafetensorError, OSError):
         for name, tensor in load_file(path).items():
             for pattern, replacement in _RESNET_NAMES if "backbone" in name else ():
                 name = re.sub(pattern, replacement, name)
@@ -84,7 +84,7 @@ def _published() -> Any:
 
 
 def _from_folder(folder: Path) -> Any:
-    with blaming(
+    with wrap_errors(
         folder, "is not a Transformers object detector with safetensors weights", OSError, ValueError, ImportError
     ):
         safe = {"local_files_only": True, "use_safetensors": True, "trust_remote_code": False}

@@ -8,7 +8,7 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from gaitfuse.errors import GaitfuseError, blaming
+from gaitfuse.errors import GaitfuseError, wrap_errors
 from gaitfuse.files import write_atomically
 
 _DETECTOR, _DETECTOR_REVISION = "facebook/detr-resnet-50", "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b"
@@ -29,7 +29,7 @@ def detector_weights() -> Path:
         from huggingface_hub import hf_hub_download
 
         print(f"fetching the person detector ({_DETECTOR}) to {path.parent}", file=sys.stderr)
-        with blaming(_DETECTOR, f"cannot be fetched; {_OFFLINE}", Exception):  # its errors share no other class
+        with wrap_errors(_DETECTOR, f"cannot be fetched; {_OFFLINE}", Exception):  # its errors share no other class
             hf_hub_download(_DETECTOR, path.name, revision=_DETECTOR_REVISION, local_dir=path.parent, token=False)
     return path
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from gaitfuse.errors import GaitfuseError, require_extra
-from gaitfuse.progress import Meter
+from gaitfuse.errors import NoWalkError, require_extra
+from gaitfuse.progress import ProgressTask
 from gaitfuse.walk import Walk
 
 if TYPE_CHECKING:
@@ -46,10 +46,6 @@ _REASONS = {
     "still": "people are not walking",
     "short": "the walking is too short, under one second",
 }
-
-
-class NoWalkError(GaitfuseError):
-    """The video is sound, and shows no walk."""
 
 
 class Sighting(NamedTuple):
@@ -94,8 +90,8 @@ class FrontEnd:
     def sightings(self, path: Path) -> Iterator[Sighting]:
         """Each walk as its track ends. If there is none, the error says why."""
         self.prepare()
-        from gaitfuse.video.cutting import cut_into_walks
         from gaitfuse.video.decoding import Video
+        from gaitfuse.video.segments import cut_into_walks
         from gaitfuse.video.tracking import Tracker
 
         dropped, found = Counter[str](), False
@@ -127,7 +123,7 @@ class FrontEnd:
 
 
 def _with_progress(video: "Video") -> Iterator["Frame"]:
-    with Meter(f"seconds of {video.path.name!r}", math.ceil(video.seconds or 0)) as meter:
+    with ProgressTask(f"seconds of {video.path.name!r}", math.ceil(video.seconds or 0)) as meter:
         shown = 0
         for frame in video.frames(_MOST_FRAMES_A_SECOND):
             meter.advance(int(frame.seconds) - shown)

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
-from gaitfuse.errors import GaitfuseError, blaming
+from gaitfuse.errors import GaitfuseError, wrap_errors
 from gaitfuse.features.skeleton import FROM_MEDIAPIPE
 from gaitfuse.threads import usable_cores
 from gaitfuse.video.downloads import pose_weights
@@ -49,7 +49,7 @@ class BlazePose:
 
     def __init__(self, path: Path | None = None) -> None:
         path = path or pose_weights()
-        with blaming(path, "is not a TensorFlow Lite model", OSError, ValueError, RuntimeError):
+        with wrap_errors(path, "is not a TensorFlow Lite model", OSError, ValueError, RuntimeError):
             self._network = Interpreter(model_content=path.read_bytes(), num_threads=min(usable_cores(), 4))
             self._network.allocate_tensors()
         outputs = {int(output["shape"].prod()): output["index"] for output in self._network.get_output_details()}

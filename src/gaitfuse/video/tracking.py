@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING
 import cv2
 import numpy as np
 
+from gaitfuse.video.appearance import colour_difference
 from gaitfuse.video.decoding import Frame
 from gaitfuse.video.observing import Observation, observe, overlap
 from gaitfuse.video.pose_model import PoseModel, Square
-from gaitfuse.video.sameness import colour_difference
 
 if TYPE_CHECKING:
     from gaitfuse.video.detector import Detector

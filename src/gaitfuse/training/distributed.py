@@ -11,7 +11,7 @@ from torch import Tensor, distributed
 from gaitfuse.models.devices import choose_device
 
 
-class World(NamedTuple):
+class Distributed(NamedTuple):
     device: torch.device
     rank: int = 0
     size: int = 1
@@ -34,7 +34,7 @@ class World(NamedTuple):
 
 class _Gather(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, share: Tensor, world: World) -> Tensor:
+    def forward(context: Any, share: Tensor, world: Distributed) -> Tensor:
         context.world, shares = world, [torch.empty_like(share.contiguous()) for _ in range(world.size)]
         distributed.all_gather(shares, share.contiguous())
         return torch.cat(shares)
@@ -47,10 +47,10 @@ class _Gather(torch.autograd.Function):
 
 
 @contextmanager
-def joining(device: str) -> Iterator[World]:
+def init_distributed(device: str) -> Iterator[Distributed]:
     chosen = choose_device(device)
     if int(os.environ.get("WORLD_SIZE", "1")) == 1:
-        yield World(chosen)
+        yield Distributed(chosen)
         return
     if chosen.type == "cuda":
         chosen = choose_device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}")
@@ -59,7 +59,7 @@ def joining(device: str) -> Iterator[World]:
     if started_here:
         distributed.init_process_group("nccl" if chosen.type == "cuda" and distributed.is_nccl_available() else "gloo")
     try:
-        yield World(chosen, distributed.get_rank(), distributed.get_world_size())
+        yield Distributed(chosen, distributed.get_rank(), distributed.get_world_size())
     finally:
         if started_here:
             distributed.destroy_process_group()

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gaitfuse.simulate.skeleton import SIDES, Skeleton, point
-from gaitfuse.simulate.traits import Traits
+from gaitfuse.simulation.skeleton import SIDES, Skeleton, point
+from gaitfuse.simulation.traits import Traits
 
 _OF_THE_WALK = (
     *("camera_roll", "aim", "threshold", "blur"),

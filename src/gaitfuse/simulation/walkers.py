@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from gaitfuse.simulate import traits
-from gaitfuse.simulate.body import coco_joints, dress
-from gaitfuse.simulate.camera import Camera
-from gaitfuse.simulate.scenes import describe_scenes
-from gaitfuse.simulate.sensing import estimate_pose, segment
-from gaitfuse.simulate.skeleton import pose, stride_seconds
-from gaitfuse.simulate.traits import Traits
+from gaitfuse.simulation import traits
+from gaitfuse.simulation.body import coco_joints, dress
+from gaitfuse.simulation.camera import Camera
+from gaitfuse.simulation.noise import estimate_pose, segment
+from gaitfuse.simulation.scenes import describe_scenes
+from gaitfuse.simulation.skeleton import pose, stride_seconds
+from gaitfuse.simulation.traits import Traits
 from gaitfuse.walk import Walk
 
 FPS = 25.0

@@ -4,10 +4,10 @@ from typing import Annotated
 
 import cv2
 import numpy as np
-from numba import njit
 from numpy.random import Generator
 from pydantic import Field
 
+from gaitfuse.jit import jit
 from gaitfuse.settings import Settings
 from gaitfuse.walk import HEIGHT, WIDTH
 
@@ -58,7 +58,7 @@ def _rectangle(rng: Generator) -> tuple[slice, slice]:
             return slice(top, top + height), slice(left, left + width)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@jit(fastmath=True)
 def _warp(images: np.ndarray, to_source: np.ndarray) -> None:
     """Bilinear, with zeros beyond the edge. Where each pixel comes from is worked out once for all images."""
     sources, weights = np.zeros((HEIGHT * WIDTH, 4), np.uint16), np.zeros((HEIGHT * WIDTH, 4), np.float32)

@@ -15,7 +15,7 @@ def colour_difference(one: np.ndarray, other: np.ndarray) -> float:
     return float(np.linalg.norm(one - other, axis=-1).max())
 
 
-def sign_of_several(walks: Sequence[Walk]) -> str | None:
+def several_people_reason(walks: Sequence[Walk]) -> str | None:
     """Why one video's walks seem to be of several people, if they do."""
     for one, other in combinations(walks, 2):
         if max(one.span[0], other.span[0]) < min(one.span[1], other.span[1]):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaitfuse.simulate.traits import HURRY_CURVES, Traits
+from gaitfuse.simulation.traits import HURRY_CURVES, Traits
 
 SIDES = np.array([1.0, -1.0])  # left, right
 _HARMONICS = np.arange(1, 5)

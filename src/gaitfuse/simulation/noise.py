@@ -4,13 +4,13 @@ from functools import cache
 
 import cv2
 import numpy as np
-from numba import njit
 from numpy.random import Generator
 
 from gaitfuse.features.robust_alignment import align_into
 from gaitfuse.features.skeleton import MIRRORED
-from gaitfuse.simulate.camera import BODY_PIXELS, SIZE
-from gaitfuse.simulate.traits import Traits
+from gaitfuse.jit import jit
+from gaitfuse.simulation.camera import BODY_PIXELS, SIZE
+from gaitfuse.simulation.traits import Traits
 from gaitfuse.walk import HEIGHT, WIDTH
 
 _FOCAL_PIXELS, _IMAGE_CENTRE = 1000, (960, 540)
@@ -50,7 +50,7 @@ def segment(masks: np.ndarray, unseen: np.ndarray, flaws: Traits, rng: Generator
     return _threshold(soft, _noise(), rng.integers(1024 - SIZE, size=(frames, 2)), strengths, hole_limits)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@jit(fastmath=True)
 def _threshold(
     soft: np.ndarray, noise: np.ndarray, windows: np.ndarray, strengths: np.ndarray, hole_limits: np.ndarray
 ) -> np.ndarray:

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
-from gaitfuse.metrics.distance import distance_blocks
+from gaitfuse.jit import jit
+from gaitfuse.scoring.distance import distance_blocks
 
 # Positive floats sort as their bits do, so the top bits make histogram bins, each 0.012% wide.
 _DROPPED_BITS = 10
@@ -46,7 +46,7 @@ def rank(
     return Ranks(first.astype(np.int64), precision, penalty, gallery[nearest.astype(np.int64)], error_rate)
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _count(
     distances: np.ndarray,
     edges: np.ndarray,

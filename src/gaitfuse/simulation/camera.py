@@ -1,11 +1,11 @@
 """A pinhole camera that watches the walker's path, and the silhouettes that it sees."""
 
 import numpy as np
-from numba import njit
 
-from gaitfuse.simulate.body import Body
-from gaitfuse.simulate.skeleton import point, stride_seconds
-from gaitfuse.simulate.traits import Traits
+from gaitfuse.jit import jit
+from gaitfuse.simulation.body import Body
+from gaitfuse.simulation.skeleton import point, stride_seconds
+from gaitfuse.simulation.traits import Traits
 
 SIZE, BODY_PIXELS = 112, 96  # each mask, and the body's height in it
 _ANGLES = np.arange(20) * 2 * np.pi / 20
@@ -50,7 +50,7 @@ def _unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@jit(fastmath=True)
 def _draw(
     masks: np.ndarray, centres: np.ndarray, depths: np.ndarray, radii: np.ndarray, axes: np.ndarray, links: np.ndarray
 ) -> None:
@@ -94,7 +94,7 @@ def _draw(
                 _fill_convex(masks[frame], hull, spans)
 
 
-@njit(cache=True, nogil=True, fastmath=True, _nrt=False)
+@jit(fastmath=True, _nrt=False)
 def _fill_convex(mask: np.ndarray, polygon: np.ndarray, spans: np.ndarray) -> None:
     first, last = SIZE, 0
     for corner in range(len(polygon)):

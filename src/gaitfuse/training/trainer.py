@@ -9,23 +9,23 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.utils.checkpoint import checkpoint
 
-from gaitfuse.data.batches import Batch
 from gaitfuse.kernels.training import use_kernels
 from gaitfuse.models.base import GaitModel
 from gaitfuse.models.blocks import ResidualBlock
 from gaitfuse.models.devices import can_compile, with_channels_last
 from gaitfuse.models.gaitmaff import WFFM, AdaptiveFusion
+from gaitfuse.training.batches import Batch
+from gaitfuse.training.distributed import Distributed
 from gaitfuse.training.losses import Objective, SceneLoss
 from gaitfuse.training.recipe import Recipe
 from gaitfuse.training.soap import Soap
-from gaitfuse.training.world import World
 from gaitfuse.walk import HEIGHT, WIDTH
 
 
-class _Whole(nn.Module):
+class TrainStep(nn.Module):
     """From one process's clips to the loss of the whole batch."""
 
-    def __init__(self, model: GaitModel, objective: Objective, world: World, half: torch.dtype | None) -> None:
+    def __init__(self, model: GaitModel, objective: Objective, world: Distributed, half: torch.dtype | None) -> None:
         super().__init__()
         self.model, self.objective, self._world, self._half = model, objective, world, half
         self.pool = self._pool
@@ -59,8 +59,10 @@ class _Whole(nn.Module):
         return loss, terms
 
 
-class Learner:
-    def __init__(self, model: GaitModel, recipe: Recipe, people: int, world: World, *, plain: bool = False) -> None:
+class Trainer:
+    def __init__(
+        self, model: GaitModel, recipe: Recipe, people: int, world: Distributed, *, plain: bool = False
+    ) -> None:
         """It takes `model` over. `plain` leaves it to eager PyTorch, for comparison."""
         self._recipe, self._world, device = recipe, world, world.device
         half = None
@@ -69,7 +71,7 @@ class Learner:
         if world.size > 1 and device.type == "cuda" and not recipe.freeze_norm:
             nn.SyncBatchNorm.convert_sync_batchnorm(model)
         objective = Objective(recipe.loss, model.config.parts, model.config.embedding, people)
-        self.model, self._whole = model, _Whole(model, objective, world, half).to(device).train()
+        self.model, self._whole = model, TrainStep(model, objective, world, half).to(device).train()
         if recipe.freeze_norm:
             for layer in self._whole.modules():
                 layer.training &= not isinstance(layer, _BatchNorm)

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from gaitfuse.data.augment import Augmentation
-from gaitfuse.data.sampling import Sampling
 from gaitfuse.inference.clips import Clip
 from gaitfuse.models.card import ModelCard
-from gaitfuse.simulate.traits import describe, draw_people
-from gaitfuse.simulate.walkers import film_people
+from gaitfuse.simulation.traits import describe, draw_people
+from gaitfuse.simulation.walkers import film_people
+from gaitfuse.training.augment import Augmentation
+from gaitfuse.training.sampling import Sampling
 from gaitfuse.walk import HEIGHT, WIDTH, Walk
 
 

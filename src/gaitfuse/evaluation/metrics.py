@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from gaitfuse.errors import GaitfuseError, look_up, some, warn
+from gaitfuse.errors import GaitfuseError, format_list, get_choice, warn
+from gaitfuse.evaluation.protocols import DISTRACTOR, PROTOCOLS, Protocol, Search
+from gaitfuse.evaluation.ranking import Ranks, rank
 from gaitfuse.files import natural_order
-from gaitfuse.metrics.distance import checked_embeddings
-from gaitfuse.metrics.protocols import DISTRACTOR, PROTOCOLS, Protocol, Search
-from gaitfuse.metrics.ranking import Ranks, rank
+from gaitfuse.scoring.distance import check_embeddings
 
 Labels = Sequence[str] | np.ndarray
 RANKS = (1, 5, 10, 20)
@@ -108,15 +108,15 @@ def score(
 
 
 def check_applicable(people: Labels, conditions: Labels, views: Labels, name: str, probe: Labels | None) -> "_Walks":
-    protocol = look_up(PROTOCOLS, name, "protocol")
+    protocol = get_choice(PROTOCOLS, name, "protocol")
     if probe is not None and not np.isin(probe, (0, 1)).all():
         raise GaitfuseError("probe must be a boolean mask with an entry for each walk")
     if probe is None and protocol.roles == "listed":
-        raise GaitfuseError(f"protocol {name} needs its list of probes; import with --split, or pass probe")
+        raise GaitfuseError(f"protocol {name} needs its list of probes; import with `split`, or pass probe")
     listed = None if probe is None or protocol.roles == "by condition" else np.asarray(probe, bool)
     walks = _Walks(protocol, people, conditions, views, listed)
     if not any(all(map(len, walks.sides(search))) for search in protocol.searches):
-        found = some(map(repr, walks.condition_names), 8)
+        found = format_list(map(repr, walks.condition_names), 8)
         raise GaitfuseError(f"protocol {name} finds no probes with a gallery; the data's conditions are {found}")
     return walks
 
@@ -124,7 +124,7 @@ def check_applicable(people: Labels, conditions: Labels, views: Labels, name: st
 def apply_protocol(
     embeddings: np.ndarray, people: Labels, conditions: Labels, views: Labels, name: str, probe: Labels | None = None
 ) -> Scoring:
-    embeddings = checked_embeddings(embeddings)
+    embeddings = check_embeddings(embeddings)
     flags = {} if probe is None else {"probe flags": probe}
     for label, values in {"people": people, "conditions": conditions, "views": views, **flags}.items():
         if (count := 0 if values is None else len(values)) != len(embeddings):

@@ -3,17 +3,18 @@
 from collections.abc import Iterator
 
 import numpy as np
-from numba import float32, njit
+from numba import float32
 
-from gaitfuse.errors import GaitfuseError, blaming
+from gaitfuse.errors import GaitfuseError, wrap_errors
+from gaitfuse.jit import jit
 
 _FEW = 4  # probes, for which reading the gallery once each costs less than preparing matrix products
 _GALLERY_BLOCK = 512
 _MOST_PROBES, _MOST_DISTANCES = 1024, 1 << 27  # in one block: at most 512 MB
 
 
-def checked_embeddings(embeddings: np.ndarray) -> np.ndarray:
-    with blaming("embeddings", "must be numbers, as Recognizer.embed() gives them", TypeError, ValueError):
+def check_embeddings(embeddings: np.ndarray) -> np.ndarray:
+    with wrap_errors("embeddings", "must be numbers, as Recognizer.embed() gives them", TypeError, ValueError):
         embeddings = np.asarray(embeddings, np.float32)
     if embeddings.ndim != 3:
         raise GaitfuseError(f"embeddings must be (walks, parts, dim), not {embeddings.shape}")
@@ -29,7 +30,7 @@ def checked_embeddings(embeddings: np.ndarray) -> np.ndarray:
 
 def distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """(N, parts, dim) and (M, parts, dim) to float32 (N, M)."""
-    a, b = checked_embeddings(a), checked_embeddings(b)
+    a, b = check_embeddings(a), check_embeddings(b)
     if a.shape[1:] != b.shape[1:]:
         raise GaitfuseError(f"embeddings of {a.shape[1:]} and {b.shape[1:]} come from different models")
     out = np.zeros((len(a), len(b)), np.float32)
@@ -42,7 +43,7 @@ def distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return out
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@jit(fastmath=True)
 def distances_from(probe: np.ndarray, gallery: np.ndarray) -> np.ndarray:
     """(parts, dim) and (M, parts, dim), unchecked, to (M,)."""
     out = np.zeros(len(gallery), np.float32)
@@ -85,7 +86,7 @@ def _fill(out: np.ndarray, probes: np.ndarray, embeddings: np.ndarray, gallery: 
         np.divide(total, len(left), out=out[:, start : start + _GALLERY_BLOCK])
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@jit(fastmath=True, error_model="numpy")
 def _add_part(
     total: np.ndarray,
     products: np.ndarray,

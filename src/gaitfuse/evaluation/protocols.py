@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-DISTRACTOR = "distractor"
-"""The condition of GREW's unlabelled gallery walks."""
+from gaitfuse.walk import DISTRACTOR
 
 
 @dataclass(frozen=True)

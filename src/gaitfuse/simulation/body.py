@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaitfuse.simulate.skeleton import SIDES, Skeleton, point
-from gaitfuse.simulate.traits import Traits
+from gaitfuse.simulation.skeleton import SIDES, Skeleton, point
+from gaitfuse.simulation.traits import Traits
 
 Blob = tuple[np.ndarray, np.ndarray]
 """A centre and radii, each (frame, 3). A radius of zero hides it."""

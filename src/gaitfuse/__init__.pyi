@@ -1,0 +1,30 @@
+from .api.evaluate import evaluate as evaluate
+from .api.read import read_walks as read_walks
+from .data.store import Dataset as Dataset
+from .errors import BusyError as BusyError
+from .errors import FormatVersionError as FormatVersionError
+from .errors import GaitfuseError as GaitfuseError
+from .errors import GaitfuseWarning as GaitfuseWarning
+from .errors import JobCancelled as JobCancelled
+from .errors import MissingDependencyError as MissingDependencyError
+from .errors import NoWalkError as NoWalkError
+from .errors import OutputExistsError as OutputExistsError
+from .errors import SeveralPeopleError as SeveralPeopleError
+from .errors import UnknownNameError as UnknownNameError
+from .evaluation.metrics import score as score
+from .features.alignment import align_silhouettes as align_silhouettes
+from .features.maps import skeleton_maps as skeleton_maps
+from .gallery.gallery import Gallery as Gallery
+from .gallery.gallery import Match as Match
+from .inference.recognizer import Recognizer as Recognizer
+from .models.config import list_models as list_models
+from .models.registry import create_model as create_model
+from .plugins import load_plugin as load_plugin
+from .progress import Progress as Progress
+from .progress import on_progress as on_progress
+from .scoring.distance import distances as distances
+from .training.loop import train as train
+from .video.front_end import FrontEnd as FrontEnd
+from .walk import Walk as Walk
+
+__version__: str

@@ -1,1 +1,0 @@
-"""Distances between embeddings, and the protocols that turn them into scores."""

@@ -1,0 +1,1 @@
+"""From embeddings to a decision: distances, thresholds and the answer. NumPy only."""
