@@ -14,6 +14,8 @@ from gaitfuse.simulation.skeleton import pose, stride_seconds
 from gaitfuse.simulation.traits import Traits
 from gaitfuse.walk import Walk
 
+VERSION = 1
+"""Raised whenever a seed gives other walks than before, so that stored simulated data is made again."""
 FPS = 25.0
 VIEWS = (0, 45, 90, 135, 180)
 CONDITIONS = ("first", "again", "changed")
