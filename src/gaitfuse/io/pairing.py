@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gaitfuse.features.skeleton import LIMBS, bounds
+from gaitfuse.io.poses import Poses
 from gaitfuse.jit import jit
 from gaitfuse.walk import HEIGHT, WIDTH
 
@@ -20,6 +21,33 @@ class Pairing(NamedTuple):
     offset: int
     """A pose's number less that of its silhouette."""
     note: str | None
+
+
+class Paired(NamedTuple):
+    silhouettes: np.ndarray
+    keypoints: np.ndarray | None
+    frames: np.ndarray
+    notes: list[str]
+
+
+def pair_frames(
+    numbers: np.ndarray, silhouettes: np.ndarray, all_numbers: np.ndarray, tracks: list[Poses], numbers_agree: bool
+) -> Paired:
+    """One walk's silhouettes with their poses."""
+    poses = tracks[0]
+    pose_numbers, notes = poses.numbers, list(poses.notes)
+    if poses.by_position:
+        numbers_agree &= poses.numbers[-1] == len(all_numbers) - 1
+        row_for_each_mask = pose_numbers[-1] == len(all_numbers) - 1
+        pose_numbers = all_numbers[pose_numbers] if row_for_each_mask else pose_numbers + all_numbers[0]
+    offset, note = 0, None
+    if not numbers_agree or not np.isin(numbers, pose_numbers).any():
+        offset, note = find_offset(numbers, silhouettes, pose_numbers, poses.keypoints)
+    frames, shown, posed = np.intersect1d(numbers, pose_numbers - offset, assume_unique=True, return_indices=True)
+    notes += [note] if note else []
+    if len(frames) < 0.75 * len(numbers):
+        notes.append(f"{len(numbers) - len(frames)} of {len(numbers)} silhouettes have no pose and were dropped")
+    return Paired(silhouettes[shown], poses.keypoints[posed], frames, notes)
 
 
 def find_offset(

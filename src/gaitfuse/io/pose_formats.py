@@ -139,6 +139,8 @@ def _are_fractions(joints: np.ndarray) -> bool:
 
 
 def _array(array: np.ndarray, path: Path) -> Detections:
+    if array.ndim == 2 and array.shape[1] == 56:  # CCGR: a box and its confidence come first
+        array = array[:, 5:]
     if array.ndim == 2 and array.shape[1] in (51, 53, 54):  # flat rows, from some converters
         array = array[:, array.shape[1] % 3 :].reshape(len(array), -1, 3)
     one_frame = array.ndim == 2

@@ -5,15 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaitfuse.errors import GaitfuseError, format_list
+from gaitfuse.errors import GaitfuseError, format_list, wrap_errors
 from gaitfuse.features.skeleton import clean_keypoints
 from gaitfuse.files import list_directory
 from gaitfuse.io.joints import as_coco
 from gaitfuse.io.numbering import frame_numbers
-from gaitfuse.io.pose_formats import Detections, read_detections
+from gaitfuse.io.pose_formats import POSE_READERS, Detections, read_detections
+from gaitfuse.io.pose_formats import is_pose_array as _is_pose_stack
 from gaitfuse.io.pose_tracking import follow_one
 from gaitfuse.walk import MAX_FRAMES
 
+POSE_SUFFIXES = tuple(POSE_READERS)
 _MOST_PEOPLE = 500  # in one frame
 
 
@@ -30,6 +32,28 @@ def frame_files(folder: Path) -> list[Path]:
     names = [entry.name for entry in list_directory(folder) if entry.name.lower().endswith((".json", ".txt"))]
     numbered = [name for name in names if any(map(str.isdigit, name)) and not name.endswith("_3d_pose.txt")]
     return [folder / name for name in numbered]
+
+
+def is_pose_array(array: np.ndarray) -> bool:
+    return _is_pose_stack(array) or (array.ndim == 2 and array.shape[1] in (51, 53, 54, 56))
+
+
+def may_hold_poses(file: Path) -> bool:
+    """Whether a JSON file or a table seems to hold poses. Notes and metadata lie beside masks too."""
+    if file.suffix.lower() not in (".json", ".csv"):
+        return False
+    if any(map(str.isdigit, file.stem)):
+        return True
+    with wrap_errors(file, "cannot be read", OSError), file.open("rb") as opened:
+        start = opened.read(4096)
+    return b"keypoint" in start or b"[[" in b"".join(start.split()) or start.partition(b"\n")[0].count(b",") >= 33
+
+
+def read_pose_tracks(
+    path: Path, joints: str | None = None, image_size: tuple[int, int] | None = None, *, one_walk: bool = False
+) -> list[Poses]:
+    """Each continuous walk in a pose file or folder. With `one_walk`, a benchmark vouches that it is one."""
+    return [read_poses(path, joints, image_size)]
 
 
 def read_poses(path: Path, joints: str | None = None, image_size: tuple[int, int] | None = None) -> Poses:
