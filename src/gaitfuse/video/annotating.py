@@ -37,11 +37,11 @@ def annotate(source: Path, labels: Sequence[Label], out: Path) -> None:
     ):
         stream: Any = None
         stamp = -1
-        for frame in with_progress(video.frames(), "annotating", round((video.seconds or 0) * video.rate)):
+        for frame in with_progress(video.frames(), "annotating", round((video.duration or 0) * video.fps)):
             image = Image.fromarray(frame.image)
             if stream is None:
                 stream = container.add_stream(
-                    "h264", Fraction(video.rate).limit_denominator(1001), options={"preset": "veryfast"}
+                    "h264", Fraction(video.fps).limit_denominator(1001), options={"preset": "veryfast"}
                 )
                 stream.width, stream.height = (side + side % 2 for side in image.size)
                 stream.pix_fmt, stream.codec_context.time_base = "yuv420p", _CLOCK

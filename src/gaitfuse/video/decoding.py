@@ -24,7 +24,7 @@ class Frame(NamedTuple):
 
 
 class Video:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, max_side: int | None = _LONGEST_SIDE) -> None:
         self.path = path
         with wrap_errors(path, "is not a video that can be read, or is cut short", av.FFmpegError, OSError, ValueError):
             options = {"protocol_whitelist": "file", "format_whitelist": _FORMATS}
@@ -35,11 +35,11 @@ class Video:
             self._container.close()
             raise GaitfuseError(f"{path}: has no picture of up to 8192 × 8192 pixels")
         stream.thread_type = "AUTO"
-        self.rate = float(stream.average_rate or stream.guessed_rate or 25)
-        self.seconds = float(stream.duration * stream.time_base) if stream.duration else None
+        self.fps = float(stream.average_rate or stream.guessed_rate or 25)
+        self.duration = float(stream.duration * stream.time_base) if stream.duration else None
         """As the file declares it."""
         width = stream.width * float(stream.sample_aspect_ratio or 1)
-        self.scale = min(_LONGEST_SIDE / max(width, stream.height), 1)
+        self.scale = min(max_side / max(width, stream.height), 1) if max_side else 1
         """Of the frames, beside the video as it is displayed."""
         self._size = {"width": max(round(width * self.scale), 1), "height": max(round(stream.height * self.scale), 1)}
 
@@ -53,14 +53,14 @@ class Video:
         start, due, seconds, converter = None, 0.0, 0.0, av.video.reformatter.VideoReformatter()
         with wrap_errors(self.path, "is damaged or cut short", av.FFmpegError):
             for number, frame in enumerate(self._container.decode(self._stream)):
-                stamp = number / self.rate if frame.time is None else frame.time
+                stamp = number / self.fps if frame.time is None else frame.time
                 start = stamp if start is None else start
                 seconds = max(stamp - start, seconds)
                 if seconds >= due:
                     due = seconds + 1 / most_per_second
                     image = converter.reformat(frame, format="rgb24", **self._size).to_ndarray()
                     yield Frame(number, seconds, np.ascontiguousarray(np.rot90(image, round(frame.rotation / 90))))
-        if start is None or seconds + 1 / self.rate < 0.9 * (self.seconds or 0) - 0.5:
+        if start is None or seconds + 1 / self.fps < 0.9 * (self.duration or 0) - 0.5:
             raise GaitfuseError(
-                f"{self.path}: is cut short: it ends after {seconds:.1f} s of {self.seconds or 0:.1f} s"
+                f"{self.path}: is cut short: it ends after {seconds:.1f} s of {self.duration or 0:.1f} s"
             )

@@ -1,44 +1,45 @@
 """From a video file to walks, as a stream."""
 
+import hashlib
+import marshal
 import math
+import os
+import threading
+import uuid
 from collections import Counter
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from types import FunctionType
+from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 
 from gaitfuse.errors import NoWalkError, require_extra
+from gaitfuse.files import PathLike, as_path
 from gaitfuse.progress import ProgressTask
 from gaitfuse.walk import Walk
 
 if TYPE_CHECKING:
     from gaitfuse.video.decoding import Frame, Video
     from gaitfuse.video.detector import Detector
+    from gaitfuse.video.observing import Observation
     from gaitfuse.video.pose_model import PoseModel
 
-VIDEO_SUFFIXES = (
-    ".mp4",
-    ".mov",
-    ".m4v",
-    ".avi",
-    ".mkv",
-    ".webm",
-    ".mpg",
-    ".mpeg",
-    ".mts",
-    ".m2ts",
-    ".ts",
-    ".wmv",
-    ".flv",
-    ".3gp",
-    ".ogv",
-    ".mxf",
-    ".gif",
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+CONTAINER_SUFFIXES = (
+    *(".mp4", ".mov", ".m4v", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".mts", ".m2ts", ".ts", ".wmv", ".flv"),
+    *(".3gp", ".3g2", ".ogv", ".mxf", ".gif", ".asf", ".vob", ".mod", ".tod", ".m2t", ".f4v", ".qt", ".divx", ".dv"),
+    *(".dav", ".ivf", ".y4m", ".nut"),
 )
-_MOST_FRAMES_A_SECOND = 35
-_REASONS = {
+_RAW_STREAM_SUFFIXES = (".h264", ".264", ".avc", ".h265", ".265", ".hevc", ".m1v", ".m2v", ".mjpeg", ".mjpg")
+VIDEO_SUFFIXES = CONTAINER_SUFFIXES + _RAW_STREAM_SUFFIXES
+
+_VERSION = 2  # raise it whenever a video can give other walks than before, so that imports are redone
+_MAX_FPS = 35
+_NO_WALK_REASONS = {
     "small": "people are too small, under 48 pixels tall",
     "cut off": "the image cuts the body off; show it from head to feet",
     "crowded": "people overlap",
@@ -60,72 +61,151 @@ def is_video(path: Path) -> bool:
     return path.suffix.lower() in VIDEO_SUFFIXES and not path.is_dir()
 
 
+@dataclass
+class _ProcessState:
+    """What a forked child cannot inherit: locks may be held, and the models' worker threads are gone."""
+
+    models: "tuple[Detector, PoseModel] | None" = None
+    loading: threading.Lock = field(default_factory=threading.Lock)
+    detecting: threading.Lock = field(default_factory=threading.Lock)
+    estimating: threading.Lock = field(default_factory=threading.Lock)
+
+
 class FrontEnd:
-    """Each model is a callable, a path to other weights, or None for the default. They load on first use."""
+    """Finds the walks in videos. Its models load on first use.
+
+    It is safe to share between threads, which take turns at each model, and it can be pickled or inherited by a fork.
+
+    Args:
+        detector: A function from an RGB image to people's boxes, the folder of a DETR-family model saved by
+            Transformers, or None for the default.
+        pose_model: A function from an image and a square to a person's mask and keypoints, a BlazePose file, or None
+            for the default.
+        device: Where the detector runs: "auto", "cpu", "cuda" or "mps".
+    """
 
     def __init__(
         self,
-        detector: "Detector | Path | None" = None,
-        pose_model: "PoseModel | Path | None" = None,
+        detector: "Detector | PathLike | None" = None,
+        pose_model: "PoseModel | PathLike | None" = None,
         device: str = "auto",
     ) -> None:
-        self._chosen, self._device = (detector, pose_model), device
+        self._detector = detector if detector is None or callable(detector) else as_path(detector)
+        self._pose_model = pose_model if pose_model is None or callable(pose_model) else as_path(pose_model)
+        self._device = device
+        self._instance_id = uuid.uuid4().hex
+        self._states: dict[int, _ProcessState] = {}
 
-    @cached_property
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_states": {}}
+
+    @property
+    def fingerprint(self) -> str:
+        """Differs between front ends that may find different walks in one video. It loads no model."""
+        facts = [_VERSION, self._identify(self._detector), self._identify(self._pose_model)]
+        return hashlib.sha256(repr(facts).encode()).hexdigest()
+
+    def _identify(self, model: object) -> object:
+        if model is None:
+            return None
+        if isinstance(model, Path):
+            files = [file for file in (model, *sorted(model.glob("*"))) if file.is_file()]
+            return [(file.resolve(), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+        if isinstance(model, FunctionType) and not (model.__closure__ or model.__defaults__ or model.__kwdefaults__):
+            return model.__module__, marshal.dumps(model.__code__, 2)  # later versions vary with reference counts
+        return self._instance_id  # its state is hidden, so it is assumed to differ from every other
+
+    @property
+    def _state(self) -> _ProcessState:
+        return self._states.setdefault(os.getpid(), _ProcessState())
+
+    @property
     def _models(self) -> tuple["Detector", "PoseModel"]:
+        state = self._state
+        with state.loading:
+            if state.models is None:
+                state.models = self._load_detector(), self._load_pose_model()
+            return state.models
+
+    def _load_detector(self) -> "Detector":
+        if callable(self._detector):
+            return self._detector
+        require_extra("video", "transformers")
+        from gaitfuse.video.detector import DetrDetector
+
+        return DetrDetector(self._detector, self._device)
+
+    def _load_pose_model(self) -> "PoseModel":
+        if callable(self._pose_model):
+            return self._pose_model
+        require_extra("video", "ai_edge_litert")
         from gaitfuse.video.pose_model import BlazePose
 
-        detector, pose_model = self._chosen
-        if not callable(detector):
-            from gaitfuse.video.detector import DetrDetector
-
-            detector = DetrDetector(detector, self._device)
-        return detector, pose_model if callable(pose_model) else BlazePose(pose_model)
+        return BlazePose(self._pose_model)
 
     def prepare(self) -> None:
-        """Load the models now. A failure here is no video's fault."""
-        require_extra("video", "av", "ai_edge_litert", "transformers")
+        """Load the models now, so that a failure to load is not reported as a video's fault."""
+        require_extra("video", "av")
         _ = self._models
 
-    def sightings(self, path: Path) -> Iterator[Sighting]:
-        """Each walk as its track ends. If there is none, the error says why."""
+    def sightings(self, path: PathLike) -> Iterator[Sighting]:
+        """The video's walks in the order in which they start, which is that of their track numbers.
+
+        Args:
+            path: A video file.
+
+        Raises:
+            NoWalkError: There is no walk. The message says why.
+        """
         self.prepare()
         from gaitfuse.video.decoding import Video
-        from gaitfuse.video.segments import cut_into_walks
+        from gaitfuse.video.segments import walks_in_order
         from gaitfuse.video.tracking import Tracker
 
-        dropped, found = Counter[str](), False
-        with Video(path) as video:
-            tracker = Tracker(*self._models)
-            for track in tracker.follow(_with_progress(video)):
-                for stretch in cut_into_walks(track, dropped):
-                    found = True
-                    silhouettes, keypoints, numbers, boxes, colours = (
-                        np.array([getattr(seen, name) for seen in stretch])
-                        for name in ("silhouette", "keypoints", "number", "box", "colours")
-                    )
-                    keypoints[..., :2] /= video.scale
-                    rate = round((len(stretch) - 1) / (stretch[-1].seconds - stretch[0].seconds), 2)
-                    walk = Walk(
-                        silhouettes,
-                        keypoints,
-                        source=str(path),
-                        frames=numbers,
-                        fps=rate,
-                        alignment="robust",
-                        clothes=np.median(colours, 0),
-                    )
-                    yield Sighting(walk, boxes)
-        if not found:
-            dropped += Counter({reason: round(count * video.rate) for reason, count in tracker.passed_over.items()})
-            main = [_REASONS[reason] for reason, count in dropped.most_common(2) if count >= dropped.total() / 4]
-            raise NoWalkError(f"{path}: no walk found: {', and '.join(main) or 'nobody is seen'}")
+        detector, pose_model = self._models
+        tracker = Tracker(_locked(detector, self._state.detecting), _locked(pose_model, self._state.estimating))
+        dropped, track = Counter[str](), 0
+        with Video(as_path(path)) as video:
+            for track, segment in enumerate(walks_in_order(tracker, _frames_with_progress(video), dropped), 1):
+                yield _to_sighting(segment, track, video)
+        if not track:
+            # The detector runs once a second, so each detection stands for a second's frames.
+            dropped += Counter({reason: round(count * video.fps) for reason, count in tracker.rejected.items()})
+            main = [reason for reason, count in dropped.most_common(2) if count >= dropped.total() / 4]
+            cause = ", and ".join(_NO_WALK_REASONS[reason] for reason in main) or "nobody is seen"
+            raise NoWalkError(f"{video.path}: no walk found: {cause}")
 
 
-def _with_progress(video: "Video") -> Iterator["Frame"]:
-    with ProgressTask(f"seconds of {video.path.name!r}", math.ceil(video.seconds or 0)) as meter:
-        shown = 0
-        for frame in video.frames(_MOST_FRAMES_A_SECOND):
-            meter.advance(int(frame.seconds) - shown)
-            shown = int(frame.seconds)
+def _locked(model: Callable[Arguments, Result], lock: threading.Lock) -> Callable[Arguments, Result]:
+    def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        with lock:
+            return model(*arguments, **keywords)
+
+    return call
+
+
+def _to_sighting(segment: "list[Observation]", track: int, video: "Video") -> Sighting:
+    keypoints = np.array([observation.keypoints for observation in segment])
+    keypoints[..., :2] /= video.scale
+    start, end = segment[0].seconds, segment[-1].seconds
+    walk = Walk(
+        np.array([observation.silhouette for observation in segment]),
+        keypoints,
+        source=str(video.path),
+        frames=np.array([observation.number for observation in segment]),
+        fps=round((len(segment) - 1) / (end - start), 2),
+        alignment="robust",
+        clothes=np.median([observation.colours for observation in segment], 0),
+        track=track,
+        seconds=(round(start, 3), round(end, 3)),
+    )
+    return Sighting(walk, np.array([observation.box for observation in segment]))
+
+
+def _frames_with_progress(video: "Video") -> Iterator["Frame"]:
+    with ProgressTask(f"seconds of {video.path.name!r}", math.ceil(video.duration or 0)) as progress:
+        reported = 0
+        for frame in video.frames(_MAX_FPS):
+            progress.advance(int(frame.seconds) - reported)
+            reported = int(frame.seconds)
             yield frame

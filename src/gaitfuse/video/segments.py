@@ -1,71 +1,90 @@
-"""A track, cut into the stretches in which its person is whole, alone and walking."""
+"""Cutting tracks into walks: the segments in which a person is wholly in view, alone and walking."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import compress
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from gaitfuse.video.decoding import Frame
 from gaitfuse.video.observing import Observation
-from gaitfuse.video.tracking import LEAST_HEIGHT
+from gaitfuse.video.tracking import MIN_HEIGHT, Tracker
 
-SHORTEST_WALK = 1.0  # seconds: about one stride
-_LONGEST_GAP = 0.25
-_STEP = 0.7
-_LEAST_SWING = 0.011  # of the body's height
-_LEAST_CHANGE = 0.15  # of the legs' area
+_MIN_WALK_SECONDS = 1.0  # about one stride
+_MIN_WALK_FRAMES = 5
+_MAX_GAP_SECONDS = 0.25
+_CROWDING_MARGIN_SECONDS = 0.135  # two bodies' masks begin to merge a little before their boxes overlap
+_STEP_SECONDS = 0.7
+_MIN_ANKLE_SWING = 0.011  # of the body's height
+_MIN_LEG_CHANGE = 0.15  # of the legs' area
+_LEFT_ANKLE, _RIGHT_ANKLE = 15, 16
+_FIRST_LEG_ROW = 40
 
 
-def cut_into_walks(track: list[Observation], dropped: Counter[str]) -> Iterator[list[Observation]]:
-    """`dropped` counts the frames that are left out, by reason."""
-    # Two bodies' masks begin to merge a little before their boxes overlap enough to tell.
-    crowded_at = np.array([seen.seconds for seen in track if seen.crowded])
-    clear = []
-    for seen in track:
-        crowded = bool((np.abs(crowded_at - seen.seconds) <= _LONGEST_GAP / 2 + 0.01).any())
-        if (
-            reason := "crowded"
-            if crowded
-            else "small"
-            if seen.height < LEAST_HEIGHT
-            else None
-            if seen.whole
-            else "cut off"
-        ):
-            dropped[reason] += 1
+def walks_in_order(tracker: Tracker, frames: Iterable[Frame], dropped: Counter[str]) -> Iterator[list[Observation]]:
+    """Walks in order of start. Each is held back only until no open track can give an earlier one.
+
+    `dropped` counts the frames that are left out, by reason.
+    """
+    waiting: list[list[Observation]] = []
+    for tracks in tracker.follow(frames):
+        waiting += [walk for track in tracks for walk in _cut_into_walks(track, dropped)]
+        waiting.sort(key=lambda walk: (walk[0].number, walk[-1].number))
+        while waiting and waiting[0][0].number < tracker.first_open_frame:
+            yield waiting.pop(0)
+
+
+def _cut_into_walks(track: list[Observation], dropped: Counter[str]) -> Iterator[list[Observation]]:
+    crowded_times = np.array([observation.seconds for observation in track if observation.crowded])
+    usable = []
+    for observation in track:
+        if (np.abs(crowded_times - observation.seconds) <= _CROWDING_MARGIN_SECONDS).any():
+            dropped["crowded"] += 1
+        elif observation.height < MIN_HEIGHT:
+            dropped["small"] += 1
+        elif not observation.in_full_view:
+            dropped["cut off"] += 1
         else:
-            clear.append(seen)
-    for stretch in _stretches(clear, crowded_at, dropped):
-        walking = _is_walking(stretch)
+            usable.append(observation)
+    for segment in _split_at_gaps(usable, crowded_times, dropped):
+        walking = _is_walking(segment)
         dropped["still"] += int((~walking).sum())
-        yield from _stretches(list(compress(stretch, walking)), crowded_at, dropped)
+        yield from _split_at_gaps(list(compress(segment, walking)), crowded_times, dropped)
 
 
-def _stretches(
-    observations: list[Observation], breaks: np.ndarray, dropped: Counter[str]
+def _split_at_gaps(
+    observations: list[Observation], crowded_times: np.ndarray, dropped: Counter[str]
 ) -> Iterator[list[Observation]]:
-    seconds = np.array([seen.seconds for seen in observations])
-    longest_gap = max(_LONGEST_GAP, 1.5 * np.median(np.diff(seconds))) if len(seconds) > 1 else 0
-    parted = (np.diff(seconds) > longest_gap) | (np.diff(np.searchsorted(breaks, seconds)) > 0)
-    for indices in np.split(np.arange(len(seconds)), np.flatnonzero(parted) + 1):
-        if len(indices) >= 5 and np.ptp(seconds[indices]) >= SHORTEST_WALK:
+    """Split at long gaps and at any gap in which people overlapped, and keep the segments that are long enough."""
+    seconds = np.array([observation.seconds for observation in observations])
+    gaps = np.diff(seconds)
+    max_gap = max(_MAX_GAP_SECONDS, 1.5 * np.median(gaps)) if len(gaps) else 0
+    crowded_between = np.diff(np.searchsorted(crowded_times, seconds)) > 0
+    for indices in np.split(np.arange(len(seconds)), np.flatnonzero((gaps > max_gap) | crowded_between) + 1):
+        if len(indices) >= _MIN_WALK_FRAMES and np.ptp(seconds[indices]) >= _MIN_WALK_SECONDS:
             yield [observations[index] for index in indices]
         else:
             dropped["short"] += len(indices)
 
 
-def _is_walking(stretch: list[Observation]) -> np.ndarray:
-    """Whether the legs swing both just before and just after each frame, by the ankles and by the mask alike.
+def _is_walking(segment: list[Observation]) -> np.ndarray:
+    """For each frame, whether both the ankles and the mask show the legs swinging, just before it and just after.
 
     Only the ankles' distance apart counts, which neither a moving camera nor a swap of left and right changes.
     """
-    apart = np.array([np.abs(seen.keypoints[15, :2] - seen.keypoints[16, :2]) / seen.height for seen in stretch])
-    rate = (len(stretch) - 1) / (stretch[-1].seconds - stretch[0].seconds)
-    if rate > 12:  # a single wrong pose is not a step
-        apart = np.median(sliding_window_view(np.pad(apart, ((1, 1), (0, 0)), "edge"), 3, 0), -1)
-    window = min(max(round(_STEP * rate), 3), len(stretch))
-    swinging = np.linalg.norm(sliding_window_view(apart, window, 0).std(-1), axis=-1) > _LEAST_SWING
-    legs = sliding_window_view(np.array([seen.silhouette[40:].ravel() for seen in stretch], np.float32), window, 0)
-    swinging &= [np.abs(own - np.median(own, 1, keepdims=True)).mean() > _LEAST_CHANGE * own.mean() for own in legs]
+    keypoints = np.array([observation.keypoints[:, :2] for observation in segment])
+    heights = np.array([[observation.height] for observation in segment], keypoints.dtype)
+    ankle_gaps = np.abs(keypoints[:, _LEFT_ANKLE] - keypoints[:, _RIGHT_ANKLE]) / heights
+    fps = (len(segment) - 1) / (segment[-1].seconds - segment[0].seconds)
+    if fps > 12:  # a median of three frames, so that a single wrong pose is not a step
+        ankle_gaps = np.median(sliding_window_view(np.pad(ankle_gaps, ((1, 1), (0, 0)), "edge"), 3, 0), -1)
+    window = min(max(round(_STEP_SECONDS * fps), 3), len(segment))
+    ankles_swing = np.linalg.norm(sliding_window_view(ankle_gaps, window, 0).std(-1), axis=-1) > _MIN_ANKLE_SWING
+    legs = np.array([observation.silhouette[_FIRST_LEG_ROW:].ravel() for observation in segment], np.float32)
+    legs_change = [
+        np.abs(pixels - np.median(pixels, 1, keepdims=True)).mean() > _MIN_LEG_CHANGE * pixels.mean()
+        for pixels in sliding_window_view(legs, window, 0)  # (pixel, frame)
+    ]
+    swinging = ankles_swing & np.array(legs_change)
     return np.pad(swinging, (0, window - 1), "edge") & np.pad(swinging, (window - 1, 0), "edge")
