@@ -8,7 +8,7 @@ import numpy as np
 
 from gaitfuse.data.importing import ONE_MODALITY, read_sources
 from gaitfuse.data.store import HEADER, Dataset
-from gaitfuse.data.writer import UnreadableSourceError
+from gaitfuse.data.writer import LabelledWalk, UnreadableSourceError
 from gaitfuse.errors import GaitfuseError, combine_failures, warn
 from gaitfuse.files import PathLike, as_path, subfolders
 from gaitfuse.inference.recognizer import Recognizer
@@ -29,14 +29,33 @@ class Reader:
 
     def read(self, path: Path, poses: Path | None = None) -> Iterator[tuple[Walk, np.ndarray | None]]:
         """Each walk as it is found, with its boxes if it is from a video."""
+        return ((labelled.walk, boxes) for labelled, boxes in self._read(path, poses))
+
+    def labelled_walks(self, path: Path, poses: Path | None = None) -> list[LabelledWalk]:
+        """Each walk with its split and role. A video's walks are in the order in which they start."""
+        found = [labelled for labelled, _ in self._read(path, poses)]
+        return sorted(found, key=lambda labelled: labelled.walk.span) if is_video(path) else found
+
+    def walks(self, path: Path, poses: Path | None = None) -> list[Walk]:
+        return [labelled.walk for labelled in self.labelled_walks(path, poses)]
+
+    def _read(self, path: Path, poses: Path | None) -> Iterator[tuple[LabelledWalk, np.ndarray | None]]:
+        for labelled, boxes in self._read_input(path, poses):
+            if self.options.camera:
+                yield labelled._replace(walk=replace(labelled.walk, view=self.options.camera)), boxes
+            else:
+                yield labelled, boxes
+
+    def _read_input(self, path: Path, poses: Path | None) -> Iterator[tuple[LabelledWalk, np.ndarray | None]]:
         if not path.exists():
             raise GaitfuseError(f"{path}: does not exist")
         if poses is not None and (is_video(path) or (path / HEADER).exists()):
             raise GaitfuseError(f"{path}: brings its own poses")
         if is_video(path):
-            yield from self.front_end.sightings(path)
+            yield from ((LabelledWalk(walk), boxes) for walk, boxes in self.front_end.sightings(path))
         elif (path / HEADER).exists():
-            yield from ((walk, None) for walk in Dataset(path))
+            dataset = Dataset(path)
+            yield from ((LabelledWalk(dataset.walk(each), each.split, each.role), None) for each in dataset.records)
         elif (
             is_manifest(path)
             or (path / "manifest.csv").exists()
@@ -49,21 +68,17 @@ class Reader:
                 raise GaitfuseError(failure)
             for note in notes:
                 warn(f"{path}: {note}")
-            yield walk, None
+            yield LabelledWalk(walk), None
 
-    def walks(self, path: Path, poses: Path | None = None) -> list[Walk]:
-        """A video's are in the order in which they start."""
-        walks = [walk for walk, _ in self.read(path, poses)]
-        return sorted(walks, key=lambda walk: walk.span) if is_video(path) else walks
-
-    def _read_listing(self, listing: Listing) -> Iterator[Walk]:
+    def _read_listing(self, listing: Listing) -> Iterator[LabelledWalk]:
         options = replace(listing.options, joints=self.options.joints, image_size=self.options.image_size)
         failures = []
         for source in read_sources(listing.entries, options, self.front_end):
             try:
-                for walk, _, _, notes in source:
+                for labelled in source:
+                    notes = labelled.notes
                     failures += [note.removeprefix(ONE_MODALITY) for note in notes if note.startswith(ONE_MODALITY)]
-                    yield walk
+                    yield labelled
             except UnreadableSourceError as error:
                 failures.append(str(error))
         if failures:

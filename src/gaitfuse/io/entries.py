@@ -46,6 +46,8 @@ class ReadOptions:
     image_size: tuple[int, int] | None = None
     numbers_agree: bool = False
     """The layout guarantees that a silhouette and a pose with one number show one moment."""
+    camera: str | None = None
+    """The camera's name, which becomes every walk's `view`."""
 
     def __post_init__(self) -> None:
         size = self.image_size
