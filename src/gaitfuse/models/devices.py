@@ -1,16 +1,27 @@
-"""Choosing a device, and the settings that suit networks to a GPU."""
+"""Devices: choosing one, moving data to it, seeding it, and the settings that suit a network to a GPU."""
 
+import os
+import shutil
+import sysconfig
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
+from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from gaitfuse.errors import GaitfuseError, wrap_errors
 
 Module = TypeVar("Module", bound=nn.Module)
+
+RANDOM_LOCK = threading.RLock()
+"""Held while drawing from torch's global generators, which all threads share."""
+_precision_lock = threading.Lock()
+_saved_precisions: list[str] = []
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -24,10 +35,37 @@ def choose_device(name: str = "auto") -> torch.device:
     return device
 
 
+def to_device(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
+    """Copy to a device. The caller may free `values` at once.
+
+    Only CUDA keeps the source of a non-blocking copy alive. MPS would read a temporary after it is freed.
+    """
+    return torch.as_tensor(values).to(device, non_blocking=device.type == "cuda")
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed torch's generators for the CPU and `device` inside the block, and restore them after it.
+
+    Other threads wait for their turn, so that none draws from another's sequence.
+    """
+    accelerators = [] if device.type == "cpu" else [device]
+    with RANDOM_LOCK, torch.random.fork_rng(accelerators, device_type=device.type):
+        torch.default_generator.manual_seed(seed)
+        for accelerator in accelerators:
+            state = torch.Generator(accelerator).manual_seed(seed).get_state()
+            torch.get_device_module(accelerator).set_rng_state(state, accelerator)
+        yield
+
+
 def can_compile(device: torch.device) -> bool:
-    return (
-        device.type == "cuda" and find_spec("triton") is not None and torch.cuda.get_device_capability(device)[0] >= 8
-    )
+    """Whether `torch.compile` can build Triton kernels for this device."""
+    if device.type != "cuda" or find_spec("triton") is None:
+        return False
+    # Triton builds its launcher as a C extension when it is first used.
+    has_compiler = any(shutil.which(name) for name in (os.environ.get("CC", "gcc"), os.environ.get("CC", "clang")))
+    has_headers = Path(sysconfig.get_path("include"), "Python.h").is_file()
+    return has_compiler and has_headers and torch.cuda.get_device_capability(device)[0] >= 8
 
 
 def with_channels_last(model: Module) -> Module:
@@ -40,10 +78,16 @@ def with_channels_last(model: Module) -> Module:
 
 @contextmanager
 def exact_float32() -> Iterator[None]:
-    """cuDNN otherwise rounds float32 convolutions to 10 bits."""
+    """Stop cuDNN from rounding float32 convolutions to 10 bits.
+
+    The setting is global, so the last thread to leave restores what the first one found.
+    """
     convolutions = torch.backends.cudnn.conv  # type: ignore[attr-defined]
-    before, convolutions.fp32_precision = convolutions.fp32_precision, "ieee"
+    with _precision_lock:
+        _saved_precisions.append(convolutions.fp32_precision)
+        convolutions.fp32_precision = "ieee"
     try:
         yield
     finally:
-        convolutions.fp32_precision = before
+        with _precision_lock:
+            convolutions.fp32_precision = _saved_precisions.pop()
