@@ -1,4 +1,4 @@
-"""Fit the simulator's joint curves: `python tools/fit_motion.py FOLDER > src/gaitfuse/simulate/motion.json`.
+"""Fit the simulator's joint curves: `python tools/fit_motion.py FOLDER > src/gaitfuse/simulation/motion.json`.
 
 FOLDER has a subfolder for each person of Schreiber and Moissenet's "A multimodal dataset of human gait at different
 walking speeds" (Scientific Data, 2019, CC BY 4.0) with TRC files: standing (ST), own pace (C4) and fast (C5).
@@ -36,9 +36,8 @@ def pitches(path: Path) -> tuple[np.ndarray, np.ndarray]:
         start, end = (np.mean([markers[name] for name in group if name in markers], 0) for group in groups)
         return np.arctan2((end - start) @ forwards, (start - end)[:, 1])
 
-    return table[:, 1], np.array([[pitch(side, ends) for ends in SEGMENTS.values()] for side in "LR"]).transpose(
-        2, 0, 1
-    )
+    angles = np.array([[pitch(side, ends) for ends in SEGMENTS.values()] for side in "LR"])
+    return table[:, 1], angles.transpose(2, 0, 1)
 
 
 def basis(phase: np.ndarray) -> np.ndarray:
@@ -54,8 +53,8 @@ def curves(path: Path, standing: np.ndarray) -> np.ndarray:
 
     def fit(period: float, shift: float = 0) -> tuple[np.ndarray, float]:
         phase = 2 * np.pi * seconds / period - shift
-        terms, misfit = np.linalg.lstsq(basis(np.r_[phase, phase + np.pi]), both)[:2]
-        return terms.T, misfit.sum()
+        terms, residuals = np.linalg.lstsq(basis(np.r_[phase, phase + np.pi]), both)[:2]
+        return terms.T, residuals.sum()
 
     period = min(np.arange(0.7, 1.5, 0.005), key=lambda period: fit(period)[1])
     thigh = fit(period)[0][0]
@@ -73,7 +72,7 @@ def main(folder: Path) -> None:
     components = (sizes[:, None] * directions)[:COMPONENTS] / np.sqrt(len(people) - 1)
     statistics = {
         "mean": np.mean(usual, 0),
-        "hurry": np.mean(fast, 0) - np.mean(usual, 0),
+        "speed": np.mean(fast, 0) - np.mean(usual, 0),
         "components": components.reshape(COMPONENTS, *people.shape[1:]),
     }
     credit = "Fitted to motion capture by Schreiber and Moissenet (2019), CC BY 4.0."

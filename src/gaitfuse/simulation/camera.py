@@ -4,6 +4,7 @@ import numpy as np
 
 from gaitfuse.jit import jit
 from gaitfuse.simulation.body import Body
+from gaitfuse.simulation.config import Motion
 from gaitfuse.simulation.skeleton import point, stride_seconds
 from gaitfuse.simulation.traits import Traits
 
@@ -15,34 +16,33 @@ _DIRECTIONS = np.stack([np.cos(_ANGLES), np.sin(_ANGLES)], 1)
 class Camera:
     def __init__(self, traits: Traits, seconds: np.ndarray) -> None:
         """`seconds` count from the middle of the path."""
-        speed = (0.78 + 0.1 * traits.hurry) / stride_seconds(traits)  # in statures, as all lengths here
-        ground = traits.distance / traits.stature
-        place = point(
-            ground * np.cos(traits.azimuth), ground * np.sin(traits.azimuth), traits.elevation / traits.stature
+        stride = Motion.stride_length + Motion.stride_length_per_speed * traits.speed  # all lengths are in statures
+        speed = stride / stride_seconds(traits)
+        distance = traits.distance / traits.stature
+        position = point(
+            distance * np.cos(traits.azimuth), distance * np.sin(traits.azimuth), traits.elevation / traits.stature
         )
-        ahead = _unit(point(traits.aim * ground, 0, 0.55) - place)
+        ahead = _unit(point(traits.aim * distance, 0, 0.55) - position)
         right = _unit(np.cross(ahead, (0, 0, 1)))
         down = np.cross(ahead, right)
         cos, sin = np.cos(traits.camera_roll)[:, None], np.sin(traits.camera_roll)[:, None]
-        self._axes = np.stack(
-            [(cos * right + sin * down) * traits.squeeze[:, None], cos * down - sin * right, ahead], 1
-        )
-        # However long the walk, it slows its approach and never reaches the camera.
-        travelled = 0.7 * ground * np.tanh(speed * seconds / (0.7 * ground))
-        self._place = place - point(travelled, 0, 0)
-        self.towards = _unit(self._place - point(0, 0, 0.6))
+        self._axes = np.stack([(cos * right + sin * down) * traits.aspect[:, None], cos * down - sin * right, ahead], 1)
+        # However long the walk, the walker slows down and never reaches the camera.
+        travelled = 0.7 * distance * np.tanh(speed * seconds / (0.7 * distance))
+        self._position = position - point(travelled, 0, 0)
+        self.towards = _unit(self._position - point(0, 0, 0.6))
         """(frame, 3): from the walker to the camera."""
 
     def project(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(frame, point, 3) to the image at a focal length of 1, (frame, point, 2); and the depths."""
-        seen = (points - self._place[:, None]) @ self._axes.mT
-        return seen[..., :2] / seen[..., 2:], seen[..., 2]
+        in_camera = (points - self._position[:, None]) @ self._axes.mT
+        return in_camera[..., :2] / in_camera[..., 2:], in_camera[..., 2]
 
     def silhouettes(self, body: Body) -> np.ndarray:
         """uint8 (frame, 112, 112), cropped around the body as a detector's box would be."""
         centres, depths = self.project(body.centres)
         masks = np.zeros((len(centres), SIZE, SIZE), np.uint8)
-        _draw(masks, centres, depths, body.radii, self._axes, body.links)
+        _rasterise(masks, centres, depths, body.radii, self._axes, body.links)
         return masks
 
 
@@ -51,18 +51,18 @@ def _unit(vectors: np.ndarray) -> np.ndarray:
 
 
 @jit(fastmath=True)
-def _draw(
+def _rasterise(
     masks: np.ndarray, centres: np.ndarray, depths: np.ndarray, radii: np.ndarray, axes: np.ndarray, links: np.ndarray
 ) -> None:
-    blobs, corners = centres.shape[1], len(_DIRECTIONS)
-    outlines, hull, spans = np.empty((blobs, corners, 2)), np.empty((corners, 2)), np.empty((SIZE, 2))
+    ellipsoids, corners = centres.shape[1], len(_DIRECTIONS)
+    outlines, hull, spans = np.empty((ellipsoids, corners, 2)), np.empty((corners, 2)), np.empty((SIZE, 2))
     for frame in range(len(masks)):
         top, bottom, left, right = np.inf, -np.inf, np.inf, -np.inf
-        for blob in range(blobs):
-            # An ellipsoid is seen as an ellipse: xx, xy and yy are its squared extents.
-            (x, y), xx, xy, yy = centres[frame, blob], 1e-18, 0.0, 1e-18
+        for ellipsoid in range(ellipsoids):
+            # An ellipsoid is in_camera as an ellipse: xx, xy and yy are its squared extents.
+            (x, y), xx, xy, yy = centres[frame, ellipsoid], 1e-18, 0.0, 1e-18
             for axis in range(3):
-                size = radii[frame, blob, axis] / depths[frame, blob]
+                size = radii[frame, ellipsoid, axis] / depths[frame, ellipsoid]
                 u, v = (
                     (axes[frame, 0, axis] - x * axes[frame, 2, axis]) * size,
                     (axes[frame, 1, axis] - y * axes[frame, 2, axis]) * size,
@@ -70,12 +70,12 @@ def _draw(
                 xx, xy, yy = xx + u * u, xy + u * v, yy + v * v
             for corner in range(corners):  # its farthest point in each direction
                 c, s = _DIRECTIONS[corner, 0], _DIRECTIONS[corner, 1]
-                reach = 1 / np.sqrt(xx * c * c + 2 * xy * c * s + yy * s * s)
-                outlines[blob, corner, 0], outlines[blob, corner, 1] = (
-                    x + (xx * c + xy * s) * reach,
-                    y + (xy * c + yy * s) * reach,
+                inverse_extent = 1 / np.sqrt(xx * c * c + 2 * xy * c * s + yy * s * s)
+                outlines[ellipsoid, corner, 0], outlines[ellipsoid, corner, 1] = (
+                    x + (xx * c + xy * s) * inverse_extent,
+                    y + (xy * c + yy * s) * inverse_extent,
                 )
-            if radii[frame, blob, 0] > 0:
+            if radii[frame, ellipsoid, 0] > 0:
                 top, bottom = min(top, y - np.sqrt(yy)), max(bottom, y + np.sqrt(yy))
                 left, right = min(left, x), max(right, x)
         scale = BODY_PIXELS / (bottom - top)
@@ -83,11 +83,10 @@ def _draw(
             one, other = links[link, 0], links[link, 1]
             if radii[frame, one, 0] > 0 and radii[frame, other, 0] > 0:
                 for corner in range(corners):
-                    lead = 0.0
+                    lead = 0.0  # how much farther the one outline reaches in this direction
                     for axis in range(2):
-                        lead += (outlines[one, corner, axis] - outlines[other, corner, axis]) * _DIRECTIONS[
-                            corner, axis
-                        ]
+                        difference = outlines[one, corner, axis] - outlines[other, corner, axis]
+                        lead += difference * _DIRECTIONS[corner, axis]
                     farther = one if lead > 0 else other
                     hull[corner, 0] = (outlines[farther, corner, 0] - (left + right) / 2) * scale + SIZE / 2
                     hull[corner, 1] = (outlines[farther, corner, 1] - (top + bottom) / 2) * scale + SIZE / 2

@@ -9,8 +9,8 @@ from numpy.random import Generator
 
 from gaitfuse.inference.clips import Clip
 from gaitfuse.models.card import ModelCard
-from gaitfuse.simulation.traits import describe, draw_people
-from gaitfuse.simulation.walkers import film_people
+from gaitfuse.simulation.traits import sample_people, standardise
+from gaitfuse.simulation.walkers import render_clips
 from gaitfuse.training.augment import Augmentation
 from gaitfuse.training.sampling import Sampling
 from gaitfuse.walk import HEIGHT, WIDTH, Walk
@@ -59,7 +59,7 @@ class Batches:
         if self.walks is not None:
             chosen, people = self.sampling.choose_walks(self.by_person, rng)
             return [self.walks[index] for index in chosen[positions]], people, None, None
-        strangers, each = draw_people(rng, self.sampling.people), self.sampling.walks
-        silhouettes, keypoints, scenes = film_people(rng, strangers, each, length, positions)
+        strangers, each = sample_people(rng, self.sampling.people), self.sampling.walks
+        silhouettes, keypoints, scenes = render_clips(rng, strangers, each, length, positions)
         walks = [Walk(*pair, alignment="robust") for pair in zip(silhouettes, keypoints, strict=True)]
-        return walks, np.repeat(np.arange(self.sampling.people), each), describe(strangers), scenes
+        return walks, np.repeat(np.arange(self.sampling.people), each), standardise(strangers), scenes

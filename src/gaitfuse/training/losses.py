@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from gaitfuse.models.blocks import Neck, PartLinear
-from gaitfuse.simulation.scenes import SCENE_NUMBERS
+from gaitfuse.simulation.scenes import SCENE_SIZE
 from gaitfuse.simulation.traits import count_traits
 from gaitfuse.training.recipe import Loss
 
@@ -55,7 +55,7 @@ class SceneLoss(nn.Module):
 
     def __init__(self, sizes: list[int]) -> None:
         super().__init__()
-        self.readers = nn.ModuleList(_reader(size, SCENE_NUMBERS) for size in sizes)
+        self.readers = nn.ModuleList(_reader(size, SCENE_SIZE) for size in sizes)
 
     @staticmethod
     def summarise(features: Tensor) -> Tensor:
