@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from gaitfuse import GaitfuseError, distances, score
 from gaitfuse.errors import GaitfuseWarning
 from gaitfuse.evaluation.metrics import apply_protocol
-from gaitfuse.metrics import distance
+from gaitfuse.scoring import distance
 
 pytestmark = pytest.mark.filterwarnings("ignore::gaitfuse.errors.GaitfuseWarning")
 
@@ -77,6 +77,44 @@ def test_equal_error_rate():
     assert found == pytest.approx(100 * expected, abs=0.1)
 
 
+def best_rate(wanted, unwanted, limit):
+    """The largest share of `wanted` at or under a threshold that lets through at most `limit` of `unwanted`."""
+    wanted, unwanted = np.array(wanted), np.array(unwanted)
+    thresholds = [each for each in wanted[np.isfinite(wanted)] if np.mean(unwanted <= each) <= limit]
+    return 100 * np.mean(wanted <= max(thresholds, default=-1))
+
+
+@pytest.mark.parametrize("coarse", [False, True])
+@pytest.mark.parametrize(("protocol", "row"), [("retrieval", "all"), ("cross-view", "cross-view")])
+def test_open_set_rates_match_a_search_over_every_threshold(protocol, row, coarse):
+    rng = np.random.default_rng(0)
+    people, views, probe = np.arange(400) % 40, rng.integers(3, size=400), np.arange(400) < 200
+    probe |= people >= 35  # five people are in no gallery
+    embeddings = 2 * rng.normal(size=(40, 1, 5))[people] + rng.normal(size=(400, 1, 5))
+    embeddings = embeddings.round() if coarse else embeddings  # coarse ones tie
+    genuine, impostor, mated, non_mated = [], [], [], []
+    for walk in np.flatnonzero(probe):
+        other_views = [~probe & (views == view) for view in range(3) if view != views[walk]]
+        for gallery in other_views if protocol == "cross-view" else [~probe]:
+            apart, same = plain_distances(embeddings[[walk]], embeddings[gallery])[0], people[gallery] == people[walk]
+            genuine += [*apart[same]]
+            impostor += [*apart[~same]]
+            non_mated.append(apart[~same].min())
+            if same.any():
+                mated.append(apart.min() if same[apart.argmin()] else np.inf)
+    found = score(embeddings, people, [""] * 400, views, protocol, probe)[row]
+    for rate in (1, 0.1):  # from histograms, so a pair may fall on the other side
+        assert found[f"TAR@FAR={rate}%"] == pytest.approx(best_rate(genuine, impostor, rate / 100), abs=0.2)
+    for rate in (10, 3, 1):
+        assert 0 < found[f"DIR@FPIR={rate}%"] == pytest.approx(best_rate(mated, non_mated, rate / 100))
+
+
+def test_a_rate_needs_enough_trials_for_one_error():
+    people = np.arange(20) % 10  # 20 searches, and 360 pairs of different people
+    found = score(on_a_line(*people), people, [""] * 20, [""] * 20, "retrieval")["all"]
+    assert {name: value for name, value in found.items() if "@" in name} == {"TAR@FAR=1%": 100, "DIR@FPIR=10%": 100}
+
+
 def test_view_pairs_weigh_alike_and_an_absent_person_is_a_miss():
     walks = [("a", "0", 0, False), ("b", "0", 10, False), ("a", "90", 0, False)]  # b has no gallery walk at 90
     walks += [("a", "0", 1, True), ("a", "0", 2, True), ("a", "0", 9, True), ("b", "0", 8, True), ("b", "90", 9, True)]
@@ -116,10 +154,8 @@ def test_partial_data_is_scored_and_says_what_is_missing():
 def test_intervals_resample_people_and_not_walks():
     people, probe = np.arange(1020) % 20, np.arange(1020) >= 20
     positions = np.where(probe & (people < 10), 19, people)  # half of the people are always missed
-    outcome = apply_protocol(on_a_line(*positions), people, [""] * 1020, [""] * 1020, "retrieval", probe).outcomes[
-        "all"
-    ]
-    assert outcome.intervals()["rank1"] == pytest.approx((30, 70), abs=5)
+    row = apply_protocol(on_a_line(*positions), people, [""] * 1020, [""] * 1020, "retrieval", probe).rows["all"]
+    assert row.intervals()["rank1"] == pytest.approx((30, 70), abs=5)
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+from .api.ablate import ablate as ablate
 from .api.evaluate import evaluate as evaluate
 from .api.read import read_walks as read_walks
 from .data.store import Dataset as Dataset
@@ -12,6 +13,9 @@ from .errors import OutputExistsError as OutputExistsError
 from .errors import SeveralPeopleError as SeveralPeopleError
 from .errors import UnknownNameError as UnknownNameError
 from .evaluation.metrics import score as score
+from .evaluation.protocols import Protocol as Protocol
+from .evaluation.protocols import ProtocolRow as ProtocolRow
+from .evaluation.protocols import register_protocol as register_protocol
 from .features.alignment import align_silhouettes as align_silhouettes
 from .features.maps import skeleton_maps as skeleton_maps
 from .gallery.gallery import Gallery as Gallery

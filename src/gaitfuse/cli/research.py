@@ -7,8 +7,10 @@ from typing import Annotated
 import typer
 
 from gaitfuse.cli.common import Changes, Device, Half, Json, Overwrite, load_recognizer, parse_changes, show
+from gaitfuse.cli.messages import as_flags
 
 Data = Annotated[Path, typer.Option(metavar="DATASET")]
+Protocol = Annotated[str | None, typer.Option(help="A name or a TOML file. The data set's own by default.")]
 
 
 def train(
@@ -30,7 +32,11 @@ def train(
 def evaluate(
     model: Annotated[str, typer.Argument(help="default, gei or a model file.")],
     data: Data,
-    protocol: Annotated[str | None, typer.Option(help="The data set's own by default.")] = None,
+    protocol: Protocol = None,
+    protocol_settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="A setting of the protocol, such as each_condition=true."),
+    ] = None,
     report: Annotated[Path | None, typer.Option(metavar="FILE.html")] = None,
     submission: Annotated[Path | None, typer.Option(metavar="FILE.zip", help="For GREW's server.")] = None,
     keypoint_noise: Annotated[float, typer.Option(min=0, help="In pixels of the maps' canvas.")] = 0.0,
@@ -48,11 +54,13 @@ def evaluate(
         recognizer,
         data,
         protocol,
+        protocol_settings=parse_changes(protocol_settings),
         report=report,
         submission=submission,
         overwrite=overwrite,
         keypoint_noise=keypoint_noise,
     )
+    summary["notes"] = [as_flags(note) for note in summary["notes"]]
     show(summary, evaluation_text(summary), json)
 
 
@@ -63,6 +71,7 @@ def ablate(
     recipe: Annotated[
         str | None, typer.Option(help="The paper's on its own data set, and a tiny one elsewhere.")
     ] = None,
+    protocol: Protocol = None,
     seeds: Annotated[int, typer.Option(min=1)] = 3,
     changes: Changes = None,
     device: Device = "auto",
@@ -70,7 +79,7 @@ def ablate(
 ) -> None:
     """Train a study's variants and set them side by side. The same command again resumes."""
     from gaitfuse.api.ablate import ablate
-    from gaitfuse.reports.evaluation_text import study_text
+    from gaitfuse.reports.study import study_text
 
-    if table := ablate(study, data, out, parse_changes(changes), recipe, seeds, device):
-        show(table, study_text(table), json)
+    if table := ablate(study, data, out, parse_changes(changes), recipe, seeds, device, protocol):
+        show(table, as_flags(study_text(table)), json)

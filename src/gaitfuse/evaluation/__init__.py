@@ -1,1 +1,1 @@
-"""Scoring a model on a data set."""
+"""Protocols, ranking and metrics, for scoring a model on a data set."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from gaitfuse.data.store import Dataset
 from gaitfuse.errors import GaitfuseError, warn
-from gaitfuse.evaluation.evaluation import Evaluation, usable
+from gaitfuse.evaluation.evaluator import Evaluation, embeddable_records
 from gaitfuse.files import atomic_path
 from gaitfuse.inference.recognizer import Recognizer
 from gaitfuse.scoring.distance import check_embeddings, distance_blocks
@@ -25,7 +25,9 @@ def require_submittable(dataset: Dataset) -> None:
 def write_submission(recognizer: Recognizer, evaluation: Evaluation, path: Path) -> None:
     """Each probe's 20 nearest gallery walks, by person, so that a person can come twice, as in published work."""
     dataset = evaluation.dataset
-    probes, notes = usable(recognizer, dataset, [record for record in dataset.records if record.role == "probe"])
+    probes, notes = embeddable_records(
+        recognizer, dataset, [record for record in dataset.records if record.role == "probe"]
+    )
     for note in notes:
         warn(f"{path}: {note}")
     queries = check_embeddings(recognizer.embed(map(dataset.walk, probes), len(probes)))

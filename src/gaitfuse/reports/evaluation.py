@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gaitfuse.evaluation.evaluation import Evaluation
+from gaitfuse.evaluation.evaluator import Evaluation
 from gaitfuse.inference.recognizer import Recognizer
 from gaitfuse.reports import charts
 from gaitfuse.reports.evaluation_text import provenance
@@ -27,7 +27,7 @@ def write_evaluation(
         summary=summary,
         provenance=provenance(summary),
         baseline=baseline,
-        cmc=charts.cmc({name: outcome.curve() for name, outcome in evaluation.scoring.outcomes.items()}),
+        cmc=charts.cmc({name: row.cmc_curve() for name, row in evaluation.result.rows.items()}),
         tsne=charts.tsne(evaluation.embeddings, [record.person for record in records]),
         sample=strip(sample),
         features=charts.feature_maps(recognizer.feature_map(sample)),
@@ -38,12 +38,12 @@ def write_evaluation(
 def _worst_mistakes(evaluation: Evaluation) -> list[dict[str, Any]]:
     """The probes whose own person ranked lowest, each beside the walk that came first."""
     worst: dict[int, tuple[int, int]] = {}
-    for outcome in evaluation.scoring.outcomes.values():
-        ranks = outcome.ranks.first * outcome.counted
+    for result in evaluation.result.rows.values():
+        ranks = result.ranks.first_match * result.counted
         for row in np.argsort(-ranks.max(1), kind="stable")[:_MISTAKES]:
-            group, probe = ranks[row].argmax(), int(outcome.probes[row])
+            group, probe = ranks[row].argmax(), int(result.probes[row])
             worst[probe] = max(
-                worst.get(probe, (0, 0)), (int(ranks[row, group]), int(outcome.ranks.nearest[row, group]))
+                worst.get(probe, (0, 0)), (int(ranks[row, group]), int(result.ranks.nearest_walk[row, group]))
             )
     mistakes = []
     for probe, (rank, nearest) in sorted(worst.items(), key=lambda item: item[1], reverse=True)[:_MISTAKES]:

@@ -1,8 +1,9 @@
-"""Scores and studies as plain text."""
+"""An evaluation as plain text."""
 
 from typing import Any
 
 from gaitfuse.errors import printable
+from gaitfuse.evaluation.results import CLOSED_SET_METRICS, OPEN_SET_METRICS
 from gaitfuse.reports.text import table
 
 
@@ -12,7 +13,7 @@ def provenance(summary: dict[str, Any]) -> dict[str, str]:
     if summary["step"] is not None:
         model += f", step {summary['step']:,}" + (f" of {summary['steps']:,}" if summary["steps"] else "")
     facts = {
-        "protocol": f"{summary['protocol']} ({summary['protocol_summary']})",
+        "protocol": summary["protocol"] + (f" ({summary['protocol_summary']})" if summary["protocol_summary"] else ""),
         "data": f"{summary['data']}, {summary['people']:,} {'simulated ' if summary['simulated'] else ''}people",
         "model": model,
     }
@@ -22,43 +23,28 @@ def provenance(summary: dict[str, Any]) -> dict[str, str]:
     return facts
 
 
-def evaluation_text(summary: dict[str, Any]) -> str:
-    metrics = list(next(iter(summary["scores"].values())))
-    rows = []
+def measured_open_set_metrics(summary: dict[str, Any]) -> list[str]:
+    return [metric for metric in OPEN_SET_METRICS if any(metric in row for row in summary["scores"].values())]
+
+
+def _closed_set_table(summary: dict[str, Any]) -> str:
+    other_metrics, lines = CLOSED_SET_METRICS[1:], []
     for name, scores in summary["scores"].items():
-        interval = (
-            "{:.1f} to {:.1f}".format(*summary["intervals"][name]["rank1"]) if name in summary["intervals"] else ""
-        )
-        rows.append(
-            [
-                name,
-                summary["probes"].get(name, ""),
-                scores["rank1"],
-                interval,
-                *(scores.get(metric, "") for metric in metrics[1:]),
-            ]
-        )
-    facts = [printable(f"{name + ':':10}{fact}") for name, fact in provenance(summary).items()]
+        intervals = summary["intervals"].get(name)
+        interval = "{:.1f} to {:.1f}".format(*intervals["rank1"]) if intervals else ""
+        probes = summary["probes"].get(name, "")
+        lines.append([name, probes, scores["rank1"], interval, *(scores[metric] for metric in other_metrics)])
+    return table(["", "probes", "rank1", "95% interval", *other_metrics], lines)
+
+
+def _open_set_table(summary: dict[str, Any]) -> str:
+    metrics = measured_open_set_metrics(summary)
+    lines = [[name, *(scores.get(metric, "") for metric in metrics)] for name, scores in summary["scores"].items()]
+    return table(["", *metrics], lines) if metrics else ""
+
+
+def evaluation_text(summary: dict[str, Any]) -> str:
+    facts = [printable(f"{name + ':':12}{fact}") for name, fact in provenance(summary).items()]
     notes = [printable(f"note: {note}") for note in summary["notes"]]
-    return "\n".join([*facts, "", table(["", "probes", "rank1", "95% interval", *metrics[1:]], rows), *notes])
-
-
-def study_text(study: dict[str, Any]) -> str:
-    conditions = list(study["variants"][0]["rank1"])
-    rows = [
-        [
-            variant["name"],
-            f"{variant['parameters']:,}",
-            *("{mean:.1f} ± {deviation:.1f}".format(**variant["rank1"][name]) for name in conditions),
-            variant["published"] or "",
-        ]
-        for variant in study["variants"]
-    ]
-    return "\n".join(
-        [
-            printable(study["title"]),
-            printable(study["method"]),
-            "",
-            table(["", "parameters", *conditions, study["published_on"]], rows),
-        ]
-    )
+    sections = ["\n".join(facts), _closed_set_table(summary), _open_set_table(summary), "\n".join(notes)]
+    return "\n\n".join(filter(None, sections))

@@ -1,0 +1,172 @@
+"""Evaluating one model on one data set by one protocol."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gaitfuse.data.store import Dataset, Record
+from gaitfuse.errors import GaitfuseError, format_list
+from gaitfuse.evaluation.metrics import score_selection
+from gaitfuse.evaluation.protocols import ProtocolLike, load_protocol
+from gaitfuse.evaluation.results import ProtocolResult
+from gaitfuse.evaluation.selection import Selection
+from gaitfuse.features.skeleton import add_keypoint_noise
+from gaitfuse.inference.recognizer import Recognizer
+from gaitfuse.models.card import ModelCard, person_digest
+from gaitfuse.names import name_key
+from gaitfuse.scoring.distance import check_embeddings
+from gaitfuse.walk import DISTRACTOR, Walk
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    dataset: Dataset
+    card: ModelCard | None
+    records: list[Record]
+    """The scored walks, in the order of `embeddings` and of the indices in `result`."""
+    embeddings: np.ndarray
+    result: ProtocolResult
+    notes: list[str]
+    keypoint_noise: float
+
+    @property
+    def scoring(self) -> ProtocolResult:  # TEMPORARY
+        return self.result
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        card, rows = self.card, self.result.rows
+        noise = [f"the keypoints have noise of {self.keypoint_noise:g} canvas pixels"] if self.keypoint_noise else []
+        return {
+            "protocol": self.result.protocol.name,
+            "protocol_summary": self.result.protocol.description,
+            "scores": self.result.scores(),
+            "intervals": {name: row.intervals() for name, row in rows.items()},
+            "probes": {name: int(row.counted.any(1).sum()) for name, row in rows.items()},
+            "gallery": {name: row.gallery_size for name, row in rows.items()},
+            "by_view": {
+                name: {"views": row.views, "rank1": row.rank1_by_view().tolist()}
+                for name, row in rows.items()
+                if row.views
+            },
+            "data": str(self.dataset.path),
+            "simulated": self.dataset.header.layout == "simulated",
+            "people": len({name_key(person) for person in {record.person for record in self.records}} - {""}),
+            "model": card.name if card else "gei",
+            "step": card.step if card else None,
+            "steps": card.recipe.get("steps") if card else None,
+            "recipe": card.recipe_name if card else None,
+            "changes": card.changes if card else {},
+            "notes": self.notes + noise,
+        }
+
+
+def evaluate_model(
+    recognizer: Recognizer,
+    dataset: Dataset,
+    protocol: ProtocolLike | None = None,
+    records: Sequence[Record] | None = None,
+    *,
+    protocol_settings: Mapping[str, Any] | None = None,
+    keypoint_noise: float = 0.0,
+) -> Evaluation:
+    """On the test split, or on `records`. `keypoint_noise` is a standard deviation in pixels of the maps' canvas."""
+    records, left_out = embeddable_records(recognizer, dataset, dataset.part("test") if records is None else records)
+    records, selection, notes = select_walks(dataset, records, protocol, protocol_settings)
+    embeddings = recognizer.embed(_read_walks(dataset, records, keypoint_noise), len(records))
+    result = score_selection(check_embeddings(embeddings), selection)
+    training_notes = _training_notes(recognizer.card, dataset, {record.person for record in records})
+    notes = [*training_notes, *left_out, *notes, *result.notes, *dataset.header.notes]
+    return Evaluation(dataset, recognizer.card, records, embeddings, result, notes, keypoint_noise)
+
+
+def embeddable_records(
+    recognizer: Recognizer, dataset: Dataset, records: Sequence[Record]
+) -> tuple[list[Record], list[str]]:
+    """The walks that have the modalities that the model needs, and a note on the others."""
+    kept, left_out = list[Record](), list[Record]()
+    for record in records:
+        (left_out if recognizer.missing_modalities(record.starts) else kept).append(record)
+    if not left_out:
+        return kept, []
+    missing = recognizer.missing_modalities(left_out[0].starts)
+    lacking = " and ".join(missing)
+    if not kept:
+        remedy = "; import it with `poses`" if "keypoints" in missing else ""
+        raise GaitfuseError(f"{dataset.path}: has no {lacking}, which the model needs{remedy}")
+    sources = format_list((record.source for record in left_out), 2)
+    return kept, [f"{len(left_out)} walks are left out, which have no {lacking}: {sources}"]
+
+
+def select_walks(
+    dataset: Dataset, records: list[Record], protocol: ProtocolLike | None, settings: Mapping[str, Any] | None
+) -> tuple[list[Record], Selection, list[str]]:
+    """The walks to score, their places in the protocol, and notes. It fails before any time is spent on a model."""
+    if not records:
+        raise GaitfuseError(f"{dataset.path}: has no walks to test on; all are in the training split")
+    if not any(record.person for record in records):
+        raise GaitfuseError(f"{dataset.path}: its walks name no person to score by; import them from a manifest")
+    protocol, notes = load_protocol(protocol or _default_protocol(dataset, records), settings), []
+    if dataset.header.protocol == "grew" and any(record.role == "probe" and not record.person for record in records):
+        records = _with_stand_in_probes(records)
+        notes.append(
+            "GREW's probes are unlabelled, so each person's second gallery walk stands in for them. This is not "
+            "comparable with published scores, which come from the owners' server: see `submission`"
+        )
+    probe = _probe_mask(records)
+    if probe is None and protocol.roles == "optional":
+        notes.append("no walk is marked as a probe, so each is one in turn, against all the others")
+    people, conditions, views = zip(
+        *((record.person, record.condition, record.view) for record in records), strict=True
+    )
+    return records, Selection(protocol, people, conditions, views, probe), notes
+
+
+def _default_protocol(dataset: Dataset, records: Sequence[Record]) -> str:
+    """The benchmark's own; otherwise `cross-view` where there are a few views that recur."""
+    views = len({record.view for record in records})
+    return dataset.header.protocol or ("cross-view" if 1 < views <= min(len(records) // 4, 64) else "retrieval")
+
+
+def _probe_mask(records: Sequence[Record]) -> np.ndarray | None:
+    """Where only one of the two roles is marked, the unmarked walks have the other."""
+    roles = np.array([record.role for record in records])
+    if (roles == "probe").any():
+        return roles == "probe"
+    return roles != "gallery" if (roles == "gallery").any() else None
+
+
+def _read_walks(dataset: Dataset, records: Sequence[Record], keypoint_noise: float) -> Iterator[Walk]:
+    rng = np.random.default_rng(0)
+    for walk in map(dataset.walk, records):
+        if keypoint_noise and walk.keypoints is not None:
+            walk = replace(walk, keypoints=add_keypoint_noise(walk.keypoints, keypoint_noise, rng))
+        yield walk
+
+
+def _with_stand_in_probes(records: Sequence[Record]) -> list[Record]:
+    """In the order of their names, each person's first walk is the gallery and the second is the probe."""
+    seen, kept = set(), []
+    for record in sorted(records, key=lambda record: (record.person, record.view)):
+        if record.person or record.condition == DISTRACTOR:
+            kept.append(record._replace(role="probe" if record.person and record.person in seen else "gallery"))
+            seen.add(record.person)
+    return kept
+
+
+def _training_notes(card: ModelCard | None, dataset: Dataset, people: set[str]) -> Iterator[str]:
+    if card is None:
+        return
+    if familiar := len({person_digest(person) for person in people} & set(card.people)):
+        if card.dataset == dataset.header.fingerprint:
+            yield f"the model was trained on {familiar} of these {len(people)} people, so the scores flatter it"
+        else:
+            yield (
+                f"{familiar} of these {len(people)} people have names that the model was trained on; if they are "
+                "the same people, the scores flatter it"
+            )
+    if card.step < card.recipe.get("steps", 0):
+        yield f"training is unfinished: step {card.step:,} of {card.recipe['steps']:,}"
