@@ -1,1 +1,3 @@
-"""Each job beside its baselines, in one run: `make bench`, or `python -m benchmarks JOB...`."""
+import os
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime, a rival here, reads it as it loads
