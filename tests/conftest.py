@@ -1,17 +1,25 @@
 import json
 import os
+import shutil
+import sys
+import sysconfig
 import zipfile
+from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+from hatchling.builders.wheel import WheelBuilder
 from helpers import QUICK
 from hypothesis import settings
+from packaging.requirements import Requirement
 
 from gaitfuse import train
 from gaitfuse.cli import main
 from gaitfuse.data.simulated import simulate_dataset
 from gaitfuse.simulation.walkers import simulate_person
+
+ROOT = Path(__file__).parents[1]
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -56,6 +64,42 @@ def dataset(tmp_path_factory):
 @pytest.fixture(scope="session")
 def model_file(dataset, tmp_path_factory):
     return train("gaitcsf-tiny", dataset, tmp_path_factory.mktemp("trained") / "run", **QUICK)
+
+
+def base_dependencies(name, found):
+    for requirement in map(Requirement, metadata.requires(name) or ()):
+        if requirement.name not in found and (requirement.marker is None or requirement.marker.evaluate({"extra": ""})):
+            found.add(requirement.name)
+            base_dependencies(requirement.name, found)
+    return found
+
+
+@pytest.fixture(scope="session")
+def wheel_site(tmp_path_factory):
+    """Our wheel, installed beside its base dependencies alone. Those are links, which spares downloading torch."""
+    site = tmp_path_factory.mktemp("site")
+    (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(tmp_path_factory.mktemp("dist")), versions=["standard"])
+    shutil.unpack_archive(wheel, site, "zip")
+    installed = Path(sysconfig.get_path("purelib"))
+    for top in {file.parts[0] for name in base_dependencies("gaitfuse", set()) for file in metadata.files(name)}:
+        if top not in ("..", "__pycache__"):
+            (site / top).symlink_to(installed / top)
+    # Compiling the kernels again would take longer than the tests do. Numba reuses them for a file of the same age.
+    for compiled in (ROOT / "src").rglob("__pycache__/*.nb[ic]"):
+        source = compiled.parents[1] / f"{compiled.name.partition('.')[0]}.py"
+        if source.exists():
+            target = site / source.parent.relative_to(ROOT / "src")
+            (target / "__pycache__").mkdir(exist_ok=True)
+            shutil.copy(compiled, target / "__pycache__")
+            shutil.copystat(source, target / source.name)
+    return site
+
+
+@pytest.fixture(scope="session")
+def wheel_command(wheel_site):
+    """`gaitfuse` from the installed wheel, with nothing of the checkout on its path."""
+    script = f"import sys; sys.path.append({str(wheel_site)!r}); import gaitfuse.cli; gaitfuse.cli.main()"
+    return [sys.executable, "-I", "-S", "-c", script]
 
 
 class Outcome(NamedTuple):

@@ -1,19 +1,18 @@
 """The package as a stranger installs it."""
 
+import ast
 import json
 import subprocess
 import sys
-import sysconfig
 from importlib import metadata
 from pathlib import Path
 
 import pytest
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 import gaitfuse
 from gaitfuse.errors import require_extra
-
-ROOT = Path(__file__).parents[1]
 
 
 def test_every_public_name_loads():
@@ -51,24 +50,20 @@ def test_a_missing_extra_gives_its_install_command():
         require_extra("video", "numpy", "absent_module")
 
 
-def base_dependencies(name, found):
-    for requirement in map(Requirement, metadata.requires(name) or ()):
-        if requirement.name not in found and (requirement.marker is None or requirement.marker.evaluate({"extra": ""})):
-            found.add(requirement.name)
-            base_dependencies(requirement.name, found)
-    return found
-
-
-def test_the_wheel_runs_the_demo_with_the_base_dependencies_alone(tmp_path):
-    """Those are linked in from this environment, which spares downloading torch again."""
-    subprocess.run(
-        [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", tmp_path / "site", ROOT],
-        check=True,
-    )
-    installed = Path(sysconfig.get_path("purelib"))
-    for top in {file.parts[0] for name in base_dependencies("gaitfuse", set()) for file in metadata.files(name)}:
-        if top not in ("..", "__pycache__"):
-            (tmp_path / "site" / top).symlink_to(installed / top)
-    script = "import sys; sys.path.append('site'); import gaitfuse.cli; gaitfuse.cli.main(['demo', '--json'])"
-    result = json.loads(subprocess.check_output([sys.executable, "-I", "-S", "-c", script], cwd=tmp_path))
+def test_the_wheel_runs_the_demo_with_the_base_dependencies_alone(wheel_command, tmp_path):
+    result = json.loads(subprocess.check_output([*wheel_command, "demo", "--json"], cwd=tmp_path))
     assert len(result["walks"]) == 18 and (tmp_path / result["report"]).exists()
+
+
+def test_every_imported_package_is_declared():
+    declared = {canonicalize_name(Requirement(line).name) for line in metadata.requires("gaitfuse")}
+    imported = set()
+    for file in Path(gaitfuse.__file__).parent.rglob("*.py"):
+        for node in ast.walk(ast.parse(file.read_text("utf-8"))):
+            if isinstance(node, ast.Import):
+                imported |= {alias.name.partition(".")[0] for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                imported.add(node.module.partition(".")[0])
+    providers = metadata.packages_distributions()
+    third_party = imported - sys.stdlib_module_names - {"gaitfuse"}
+    assert not [name for name in third_party if not declared & set(map(canonicalize_name, providers[name]))]
