@@ -1,5 +1,12 @@
 """The store, and checking it."""
 
+import json
+import os
+import pickle
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
 import cv2
 import numpy as np
 import pytest
@@ -7,9 +14,11 @@ from helpers import masks_of, write, write_images
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gaitfuse import Dataset, GaitfuseError, Walk, evaluate, read_walks
+from gaitfuse import Dataset, GaitfuseError, Walk, evaluate, read_walks, write_dataset
+from gaitfuse.data.check import check, summarise
 from gaitfuse.data.store import Header
 from gaitfuse.data.writer import LabelledWalk, open_writer
+from gaitfuse.names import name_key
 from gaitfuse.simulation.walkers import simulate_person
 
 HEADER = Header(fingerprint="job", layout="tree", alignment="robust")
@@ -30,7 +39,7 @@ def test_what_is_stored_comes_back(tmp_path_factory, listed):
         for walk in walks:
             writer.append([LabelledWalk(walk)])
     for found, walk in zip(Dataset(folder), walks, strict=True):
-        assert found.person == walk.person
+        assert name_key(found.person) == name_key(walk.person)
         np.testing.assert_equal((found.silhouettes, found.keypoints), (walk.silhouettes, walk.keypoints))
 
 
@@ -92,3 +101,76 @@ def test_gei_on_psymo(unzipped, cli, tmp_path):
     assert cli("data", "import", unzipped("psymo10") / "manifest.csv", tmp_path / "data", "--json").json["walks"] == 480
     scores = evaluate("gei", tmp_path / "data")["scores"]
     assert (scores["same-view"]["rank1"], scores["cross-view"]["rank1"]) == pytest.approx((60, 13), abs=3)
+
+
+def test_write_dataset(walks, tmp_path):
+    given = [
+        replace(walk, person=person, track=np.int64(number), seconds=(1.0, 2.5))
+        for number, (walk, person) in enumerate(zip(walks, ["Ada", "ada\u00a0", "Bo"], strict=False), 1)
+    ]
+    written = write_dataset(
+        iter(given),
+        str(tmp_path / "data"),
+        split=["train", "test", "test"],
+        role=lambda walk: "probe" if walk.track == 3 else "gallery",
+        protocol="retrieval",
+    )
+    assert [(each.person, each.split, each.role) for each in written.records] == [
+        ("Ada", "train", "gallery"),
+        ("Ada", "test", "gallery"),
+        ("Bo", "test", "probe"),
+    ]
+    assert written.header.protocol == "retrieval"
+    assert "both the training and the test split: Ada" in summarise(written)["warnings"][0]
+    for found, walk in zip(written, given, strict=True):
+        np.testing.assert_equal((found.silhouettes, found.keypoints), (walk.silhouettes, walk.keypoints))
+        assert (found.track, found.seconds) == (walk.track, walk.seconds)
+    if os.name == "posix":
+        assert not any(path.stat().st_mode & 0o077 for path in [written.path, *written.path.iterdir()])
+
+    for arguments, message in [
+        ({"walks": given, "overwrite": False}, "already holds a data set"),
+        ({"walks": []}, "no walks"),
+        ({"walks": given, "split": "val"}, "`split` is 'val'"),
+        ({"walks": given, "role": ["probe"] * 4}, "4 values, for 3 walks"),
+        ({"walks": [given[0], replace(given[1], alignment="opengait")]}, "has opengait alignment"),
+    ]:
+        with pytest.raises(GaitfuseError, match=message):
+            write_dataset(path=written.path, **{"overwrite": True} | arguments)
+        assert Dataset(written.path).records == written.records
+    shorter = write_dataset(written[1:], written.path, overwrite=True)  # from its own memory-mapped walks
+    np.testing.assert_array_equal([walk.silhouettes for walk in shorter], [walk.silhouettes for walk in given[1:]])
+
+
+def test_a_pickled_data_set_carries_its_path(dataset):
+    pickled = pickle.dumps(dataset)
+    assert len(pickled) < 1000
+    np.testing.assert_array_equal(pickle.loads(pickled)[7].silhouettes, dataset[7].silhouettes)
+
+
+def test_check_flags_implausible_silhouettes(walks, tmp_path):
+    good = walks[2].silhouettes
+    sideways = np.array([cv2.resize(frame.T[8:-8], (44, 64)) for frame in good])
+    kinds = {
+        "good": good,
+        "dark": good // 23,
+        "sideways": sideways,
+        "gaps": good * (np.arange(40) % 2 == 0)[:, None, None],
+    }
+    found = check(write_dataset([Walk(silhouettes, source=name) for name, silhouettes in kinds.items()], tmp_path))
+    assert {doubt["source"] for doubt in found["doubtful"]} == {"dark", "sideways", "gaps"}
+
+
+def test_format_version_2_opens():
+    (first, second) = dataset = Dataset(Path(__file__).parent / "formats/v2/data")
+    assert (first.person, first.track, first.seconds, first.frames.tolist()) == ("a", 3, (1.0, 1.04), [25, 26])
+    assert (first.silhouettes.sum(), second.kind, second.keypoints.sum()) == (2 * 64 * 10 * 255, "keypoints", 102)
+    assert dataset.records[0].notes == [("corrected", "a note")] and dataset.dropped == ["c.mp4: no walk found"]
+
+
+def test_the_notes_of_format_version_1_keep_their_kinds(tmp_path):
+    folder = shutil.copytree(Path(__file__).parent / "formats/v1/data", tmp_path / "data")
+    notes = '["pairing corrected: +1","kept with one modality: gone","only 3 frames"]'
+    write(folder / "index.jsonl", (folder / "index.jsonl").read_text().replace("[]", notes, 1))
+    summary = summarise(Dataset(folder))
+    assert [note["reason"] for note in summary["corrected"] + summary["doubtful"]] == json.loads(notes)

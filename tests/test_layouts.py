@@ -1,15 +1,22 @@
 """Each layout, from a miniature download with its owners' names to its protocol's scores."""
 
+import contextlib
 import csv
 import io
 import zipfile
 from itertools import count, product
+from pathlib import Path
 
 import numpy as np
 import pytest
 from helpers import OPENPOSE_18, QUICK_OPTIONS, alphapose, in_order, masks_of, openpose, squares_of, write, write_images
+from hypothesis import given
+from hypothesis import strategies as st
 
-from gaitfuse import Dataset, Recognizer, Walk, align_silhouettes, distances
+from gaitfuse import Dataset, GaitfuseError, Recognizer, Walk, align_silhouettes, distances, read_walks
+from gaitfuse.io.entries import Entry, Listing
+from gaitfuse.io.layouts import list_walks
+from gaitfuse.io.partition import apply_partition
 from gaitfuse.simulation.walkers import simulate_person
 
 NARROW = ["--set", "architecture.widths=[16,16,16,16]", "--set", "architecture.embedding=8"]
@@ -261,3 +268,79 @@ def test_what_opengait_s_users_tripped_over(walk, supply, cli, tmp_path):
         write_images(tmp_path / f"casia/{person}/nm-01/000", masks_of(walk))
     cli("data", "import", tmp_path / "casia", tmp_path / "partial")
     assert "all are in the training split" in cli("evaluate", "gei", "--data", tmp_path / "partial").error
+
+
+def test_ccgr_s_three_pickles_and_gallery_list(supply, pool, cli, tmp_path):
+    for person, condition in product(["601", "602"], ["CL1", "NM1"]):
+        walk, folder = supply(), tmp_path / "tree" / person / condition / "90_1.avi"
+        write(folder / "90_1par.pkl", (squares_of(walk) > 127) * np.arange(64, dtype=np.uint8)[:, None] // 6)
+        write(folder / "90_1pose.pkl", np.pad(walk.keypoints.reshape(-1, 51), ((0, 0), (5, 0)), constant_values=0.9))
+        write(folder / "90_1sil.pkl", squares_of(walk))
+    gallery = ["601-NM1-90_1.avi", "602-NM1-90_1.avi", "602-NM9-90_1.avi"]
+    split = write(tmp_path / "a.json", {"TRAIN_SET": [], "TEST_SET": ["601", "602"], "GALLERY_SET": gallery, "VAL": []})
+    summary = cli("data", "import", tmp_path / "tree", tmp_path / "data", "--split", split, "--json").json
+    dataset = Dataset(tmp_path / "data")
+    assert [record.role for record in dataset.records] == ["probe", "gallery"] * 2
+    assert dataset.header.protocol == "retrieval"
+    np.testing.assert_array_equal(dataset[0].silhouettes, pool[0].silhouettes)
+    np.testing.assert_allclose(dataset[0].keypoints, pool[0].keypoints)
+    unused_key, unmatched, unused_files = summary["warnings"]
+    assert "VAL" in unused_key and "602-NM9-90_1.avi" in unmatched and "90_1par.pkl" in unused_files
+
+
+@pytest.fixture
+def named_tree(tmp_path):
+    for place in ("Ada Lee/a/x", "ada  lee/b/x", "Bo/a/x", "Bo/b/x", "Bo/c/x"):
+        (tmp_path / "tree" / place).mkdir(parents=True)
+    return tmp_path / "tree"
+
+
+def test_a_partition_knows_names_in_any_spelling(named_tree):
+    def partitioned(**lists):
+        return list_walks(named_tree, split=write(named_tree.parent / "split.json", lists))
+
+    listing = partitioned(TRAIN_SET=["ADA\u00a0LEE"], TEST_SET=["bo"], PROBE_SET=["BO-a-x"], GALLERY_SET=["bo-b-x"])
+    assert [(entry.person, entry.split, entry.role) for entry in listing.entries] == [
+        ("Ada Lee", "train", ""),
+        ("Bo", "test", "probe"),
+        ("Bo", "test", "gallery"),
+        ("Ada Lee", "train", ""),
+    ]
+    assert "neither list and were left out: Bo-c-x" in listing.notes[-1]
+    with pytest.raises(GaitfuseError, match="lists Bo for both training and testing"):
+        partitioned(TRAIN_SET=["Bo"], TEST_SET=["bo "])
+    with pytest.raises(GaitfuseError, match=r"no entry of PROBE_SET \(Bo/a/x\) matches a test walk \(Bo-a-x"):
+        partitioned(TRAIN_SET=[], TEST_SET=["Bo"], PROBE_SET=["Bo/a/x"])
+
+
+LISTS = (
+    st.lists(st.sampled_from(["Bo", "bo", "Ada Lee", "Bo-a-x", "", "probe"]), max_size=2) | st.none() | st.integers()
+)
+
+
+@given(st.dictionaries(st.sampled_from(["TRAIN_SET", "TEST_SET", "PROBE_SET", "GALLERY_SET", "x"]), LISTS, min_size=3))
+def test_any_partition_is_applied_or_refused(tmp_path_factory, content):
+    listing = Listing("tree", [Entry(person, "a", "x", Path(person)) for person in ("Ada Lee", "Bo")])
+    with contextlib.suppress(GaitfuseError):
+        entries = apply_partition(listing, write(tmp_path_factory.mktemp("fuzz") / "split.json", content)).entries
+        assert all(entry.split == "test" or (entry.split, entry.role) == ("train", "") for entry in entries)
+
+
+def test_archives_are_named_as_the_cause(walk, cli, tmp_path):
+    for name in ("001.tar.gz", "002.tar.gz"):
+        write(tmp_path / "top/download" / name, "")
+    for source, options in [("top/download", []), ("top", []), ("top", ["--layout", "casia-b"])]:
+        assert "unpack them first" in cli("data", "import", tmp_path / source, tmp_path / "data", *options).error
+    with pytest.raises(GaitfuseError, match="unpack them first"):
+        read_walks(tmp_path / "top/download")
+    write_images(tmp_path / "top/download/001/nm-01/090", masks_of(walk)[:12])
+    (warning,) = cli("data", "import", tmp_path / "top/download", tmp_path / "data", "--json").json["warnings"]
+    assert warning.endswith("unpack them first: 002.tar.gz")
+
+
+def test_what_a_pattern_leaves_out_is_reported(tmp_path):
+    for name in ("masks/ada_090", "masks/bo-090", "poses/ADA_090", "poses/cy_090"):
+        (tmp_path / name).mkdir(parents=True)
+    listing = list_walks(tmp_path / "masks", pattern="{person}_{view}", poses=tmp_path / "poses")
+    assert [entry.poses.name for entry in listing.entries] == ["ADA_090"]
+    assert listing.notes[0].endswith("bo-090") and listing.notes[1].endswith("cy_090")

@@ -3,10 +3,14 @@
 import contextlib
 
 import pytest
+from helpers import alphapose, masks_of, write, write_images
 from hypothesis import given
 from hypothesis import strategies as st
 
 from gaitfuse import GaitfuseError
+from gaitfuse.api.read import Reader
+from gaitfuse.io.entries import ReadOptions
+from gaitfuse.io.layouts import list_walks
 from gaitfuse.io.manifest import read_manifest
 
 CLEAN = "person,view,silhouettes,role\n007,090,masks/a,gallery\nZoë 李,000,masks/b,probe\n"
@@ -70,3 +74,28 @@ def test_damaged_manifests_are_read_or_refused(place, inserted, tmp_path_factory
     with contextlib.suppress(GaitfuseError):
         entries = read(tmp_path_factory.mktemp("fuzz"), CLEAN[:place] + inserted + CLEAN[place:]).entries
         assert all(entry.person and entry.source for entry in entries)
+
+
+def test_camera_is_another_name_for_view(tmp_path):
+    listing = read(tmp_path, CLEAN.replace("view", "Camera"))
+    assert [entry.view for entry in listing.entries] == ["090", "000"] and not listing.notes
+
+
+def test_spellings_of_a_name_are_one_person(tmp_path):
+    names = ["Ada Lee", "ada lee", "Ada\u00a0Lee", "Ada  Lee", "A\u200bda Lee", "Ada Leigh"]
+    read(tmp_path, "person,view,poses\n" + "".join(f"{name},{'Dd'[n % 2]}oor,{n}\n" for n, name in enumerate(names)))
+    listing = list_walks(tmp_path / "walks.csv")
+    assert [entry.person for entry in listing.entries] == ["Ada Lee"] * 5 + ["Ada Leigh"]
+    assert {entry.view for entry in listing.entries} == {"Door"} and "'ada lee' as 'Ada Lee'" in listing.notes[0]
+
+
+def test_unlabelled_walks_come_from_manifests_and_mixed_folders(walk, tmp_path):
+    write_images(tmp_path / "door/one", masks_of(walk)[:12])
+    for name in ("two", "three"):
+        write(tmp_path / f"door/{name}.json", alphapose(walk.keypoints))
+    manifest = write(tmp_path / "walks.csv", "camera,silhouettes\nhall,door/one")
+    reader = Reader()
+    assert [(each.person, each.view) for each in reader.unlabelled_walks(manifest)] == [("", "hall")]
+    reader = Reader(ReadOptions(camera="door"))
+    found = [(each.kind, each.view) for each in reader.unlabelled_walks(tmp_path / "door")]
+    assert (found, reader.failures) == ([("silhouettes", "door"), ("keypoints", "door"), ("keypoints", "door")], [])

@@ -54,7 +54,7 @@ def test_what_cannot_be_confirmed_is_left_and_reported(walk):
 def test_psymo_s_side_views_line_up_as_described(unzipped):
     listing, agree = list_walks(unzipped("psymo10") / "manifest.csv"), []
     for entry in (entry for entry in listing.entries if entry.view == "90"):
-        walk, poses = read_entry(entry, listing.options).walk, read_poses(entry.poses)
+        walk, poses = read_entry(entry, listing.options)[0].walk, read_poses(entry.poses)
         found = poses.numbers[(poses.keypoints == walk.keypoints[0]).all((1, 2))][0] - walk.frames[0]
         from_the_end = poses.numbers[-1] - (len(list(entry.silhouettes.glob("*.png"))) - 1)
         agree.append(abs(found - (from_the_end if entry.silhouettes.name.split("_")[2] == "0" else 0)) <= 1)

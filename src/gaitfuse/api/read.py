@@ -1,83 +1,141 @@
 """Walks from whatever the user has."""
 
-from collections.abc import Iterator, Sequence
+import logging
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
-from gaitfuse.data.importing import ONE_MODALITY, read_sources
-from gaitfuse.data.store import HEADER, Dataset
+from gaitfuse.data.sources import read_source
+from gaitfuse.data.store import Dataset, is_dataset
 from gaitfuse.data.writer import LabelledWalk, UnreadableSourceError
-from gaitfuse.errors import GaitfuseError, combine_failures, warn
-from gaitfuse.files import PathLike, as_path, subfolders
+from gaitfuse.errors import GaitfuseError, combine_failures, format_list, warn
+from gaitfuse.files import PathLike, as_path, list_directory, subfolders
 from gaitfuse.inference.recognizer import Recognizer
-from gaitfuse.io.contents import Contents, inspect
+from gaitfuse.io.contents import inspect
 from gaitfuse.io.entries import Entry, Listing, ReadOptions, read_entry
-from gaitfuse.io.layouts import list_walks
-from gaitfuse.io.manifest import is_manifest
+from gaitfuse.io.images import is_footage, is_frame_name, is_mask_file
+from gaitfuse.io.layouts import MANIFEST, list_walks, unify_spellings
+from gaitfuse.io.manifest import is_manifest, read_manifest
+from gaitfuse.io.poses import POSE_SUFFIXES, read_pose_tracks
+from gaitfuse.threads import prefetch_map, usable_cores
 from gaitfuse.video.front_end import FrontEnd, is_video
 from gaitfuse.walk import Walk
+
+logger = logging.getLogger(__name__)
+_MAX_FOLDER_DEPTH = 4
 
 
 @dataclass
 class Reader:
+    """Reads one job's inputs."""
+
     options: ReadOptions = field(default_factory=ReadOptions)
     front_end: FrontEnd = field(default_factory=FrontEnd)
     failures: list[str] = field(default_factory=list)
-    """Of the inputs that `each` passed over."""
+    """Why `each` and `unlabelled_walks` skipped an input."""
 
     def read(self, path: Path, poses: Path | None = None) -> Iterator[tuple[Walk, np.ndarray | None]]:
-        """Each walk as it is found, with its boxes if it is from a video."""
-        return ((labelled.walk, boxes) for labelled, boxes in self._read(path, poses))
+        """Each walk as it is found, with its boxes if it is from footage."""
+        return ((self._with_camera(labelled.walk), boxes) for labelled, boxes in self._read(path, poses))
 
     def labelled_walks(self, path: Path, poses: Path | None = None) -> list[LabelledWalk]:
-        """Each walk with its split and role. A video's walks are in the order in which they start."""
-        found = [labelled for labelled, _ in self._read(path, poses)]
-        return sorted(found, key=lambda labelled: labelled.walk.span) if is_video(path) else found
+        """Each walk with its split and role."""
+        return [labelled._replace(walk=self._with_camera(labelled.walk)) for labelled, _ in self._read(path, poses)]
 
     def walks(self, path: Path, poses: Path | None = None) -> list[Walk]:
-        return [labelled.walk for labelled in self.labelled_walks(path, poses)]
+        return [walk for walk, _ in self.read(path, poses)]
+
+    def each(self, paths: Sequence[Path], recognizer: Recognizer) -> Iterator[tuple[Walk, np.ndarray | None]]:
+        """The inputs' walks that a model can embed. What fails is noted in `failures`, and the rest are read."""
+        if any(path.exists() and is_footage(path) for path in paths):
+            self.front_end.prepare()
+        for path in paths:
+            try:
+                for walk, boxes in self.read(path):
+                    if missing := recognizer.missing_modalities(walk.modalities):
+                        self.failures.append(f"{walk.name}: has no {' or '.join(missing)}, which the model needs")
+                    else:
+                        yield walk, boxes
+            except GaitfuseError as error:
+                self.failures.append(str(error))
+
+    def unlabelled_walks(self, path: Path) -> Iterator[Walk]:
+        """As `read`, but a manifest need name nobody, and a folder may hold any videos, mask folders and pose files.
+
+        What fails is noted in `failures`, and the rest are read.
+        """
+        for source in self._find_inputs(path, _MAX_FOLDER_DEPTH):
+            if source.exists() and is_footage(source):
+                self.front_end.prepare()
+            try:
+                if is_manifest(source, labelled=False):
+                    listing = unify_spellings(read_manifest(source, labelled=False))
+                    yield from (self._with_camera(labelled.walk) for labelled in self._read_listing(listing))
+                else:
+                    yield from (walk for walk, _ in self.read(source))
+            except GaitfuseError as error:
+                self.failures.append(str(error))
+
+    def _find_inputs(self, path: Path, depth: int) -> list[Path]:
+        if depth == 0 or not path.is_dir() or is_dataset(path):
+            return [path]
+        if (path / MANIFEST).is_file():
+            return [path / MANIFEST]
+        children = [path / child.name for child in list_directory(path)]
+        if _is_one_walk(path, children, self.options):
+            return [path]
+        inputs = [
+            child
+            for child in children
+            if child.is_dir() or is_video(child) or child.suffix.lower() in POSE_SUFFIXES or is_mask_file(child)
+        ]
+        return [found for child in inputs for found in self._find_inputs(child, depth - 1)] or [path]
+
+    def _with_camera(self, walk: Walk) -> Walk:
+        return replace(walk, view=self.options.camera) if self.options.camera else walk
 
     def _read(self, path: Path, poses: Path | None) -> Iterator[tuple[LabelledWalk, np.ndarray | None]]:
-        for labelled, boxes in self._read_input(path, poses):
-            if self.options.camera:
-                yield labelled._replace(walk=replace(labelled.walk, view=self.options.camera)), boxes
-            else:
-                yield labelled, boxes
-
-    def _read_input(self, path: Path, poses: Path | None) -> Iterator[tuple[LabelledWalk, np.ndarray | None]]:
         if not path.exists():
             raise GaitfuseError(f"{path}: does not exist")
-        if poses is not None and (is_video(path) or (path / HEADER).exists()):
+        if poses is not None and (is_footage(path) or is_dataset(path)):
             raise GaitfuseError(f"{path}: brings its own poses")
-        if is_video(path):
-            yield from ((LabelledWalk(walk), boxes) for walk, boxes in self.front_end.sightings(path))
-        elif (path / HEADER).exists():
+        if is_footage(path):
+            return ((LabelledWalk(walk), boxes) for walk, boxes in self.front_end.sightings(path))
+        walks: Iterable[LabelledWalk]
+        if is_dataset(path):
             dataset = Dataset(path)
-            yield from ((LabelledWalk(dataset.walk(each), each.split, each.role), None) for each in dataset.records)
-        elif (
-            is_manifest(path)
-            or (path / "manifest.csv").exists()
-            or (path.is_dir() and subfolders(path) and inspect(path) == Contents())
-        ):
-            yield from ((walk, None) for walk in self._read_listing(list_walks(path, poses=poses)))
+            walks = (LabelledWalk(dataset.walk(record), record.split, record.role) for record in dataset.records)
+        elif _lists_walks(path):
+            walks = self._read_listing(list_walks(path, poses=poses))
         else:
-            walk, notes, failure = read_entry(Entry(path=path, poses=poses), self.options)
-            if failure:
-                raise GaitfuseError(failure)
-            for note in notes:
-                warn(f"{path}: {note}")
-            yield LabelledWalk(walk), None
+            walks = self._read_files(Entry(path=path, poses=poses))
+        return ((labelled, None) for labelled in walks)
+
+    def _read_files(self, entry: Entry) -> list[LabelledWalk]:
+        readings = read_entry(entry, self.options)
+        notes = [note for reading in readings for note in reading.notes]
+        if failures := [note.text for note in notes if note.kind == "partial"]:
+            raise GaitfuseError(failures[0])
+        for text in dict.fromkeys(note.text for note in notes):
+            warn(f"{entry.source}: {text}")
+        return [LabelledWalk(reading.walk) for reading in readings]
 
     def _read_listing(self, listing: Listing) -> Iterator[LabelledWalk]:
         options = replace(listing.options, joints=self.options.joints, image_size=self.options.image_size)
-        failures = []
-        for source in read_sources(listing.entries, options, self.front_end):
+        sources = prefetch_map(
+            lambda entry: read_source(entry, options, self.front_end), listing.entries, usable_cores()
+        )
+        failures, doubts, corrections = [], [], []
+        for source in sources:
             try:
                 for labelled in source:
-                    notes = labelled.notes
-                    failures += [note.removeprefix(ONE_MODALITY) for note in notes if note.startswith(ONE_MODALITY)]
+                    for kind, text in labelled.notes:
+                        if kind == "partial":
+                            failures.append(text)
+                        else:
+                            (corrections if kind == "corrected" else doubts).append(f"{labelled.walk.name}: {text}")
                     yield labelled
             except UnreadableSourceError as error:
                 failures.append(str(error))
@@ -85,20 +143,33 @@ class Reader:
             raise combine_failures(failures)
         for note in listing.notes:
             warn(note)
+        if doubts:
+            warn(format_list(doubts, 3))
+        if corrections:
+            logger.info(format_list(corrections, 1))
 
-    def each(self, paths: Sequence[Path], recognizer: Recognizer) -> Iterator[tuple[Walk, np.ndarray | None]]:
-        """The inputs' walks that a model can embed. What fails is noted in `failures`, and the rest are read."""
-        if any(is_video(path) and path.exists() for path in paths):
-            self.front_end.prepare()
-        for path in paths:
-            try:
-                for walk, boxes in self.read(path):
-                    if lacking := recognizer.missing_modalities(walk.modalities):
-                        self.failures.append(f"{walk.name}: has no {' or '.join(lacking)}, which the model needs")
-                    else:
-                        yield walk, boxes
-            except GaitfuseError as error:
-                self.failures.append(str(error))
+
+def _lists_walks(path: Path) -> bool:
+    """Whether this is a manifest or a tree, and not one walk's own file or folder."""
+    if not path.is_dir():
+        return is_manifest(path)
+    if is_manifest(path / MANIFEST):
+        return True
+    return ((path / MANIFEST).exists() or bool(subfolders(path))) and inspect(path).is_empty
+
+
+def _is_one_walk(folder: Path, children: list[Path], options: ReadOptions) -> bool:
+    """Whether a folder's files are single frames, or one walk's masks and poses."""
+    images = [child for child in children if is_frame_name(child.name)]
+    if len(images) > 2:
+        return not is_mask_file(images[0])
+    try:
+        found = inspect(folder)
+        if found.poses == folder:  # a file for each frame, or else for each walk, which reading refuses
+            read_pose_tracks(folder, options.joints, options.image_size)
+    except GaitfuseError:
+        return False
+    return found.poses == folder or bool(found.silhouettes and found.poses)
 
 
 def read_walks(
@@ -109,9 +180,15 @@ def read_walks(
     image_size: tuple[int, int] | None = None,
     front_end: FrontEnd | None = None,
 ) -> list[Walk]:
-    """From a video, a folder of mask images, a pose file, a manifest or a data set.
+    """Read every walk of an input. What was corrected or left out is reported as a `GaitfuseWarning`.
 
-    `poses` go with a folder of masks. `joints` and `image_size` (width, height) settle what a pose file leaves open.
+    Args:
+        path: A video, masks (a folder of images, an array, a mask video or a multi-page image), a pose file, a
+            manifest, a tree of `person/condition/view` folders or a data set.
+        poses: The poses that go with the masks.
+        joints: The order of the joints, where a pose file leaves it open.
+        image_size: The width and height, where coordinates are fractions of the image.
+        front_end: The models for videos, to choose others or to load them only once.
     """
     reader = Reader(ReadOptions(joints=joints, image_size=image_size), front_end or FrontEnd())
     return reader.walks(as_path(path), None if poses is None else as_path(poses))

@@ -2,15 +2,28 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from gaitfuse.cli.common import Json, Overwrite, command_group, show
+from gaitfuse.cli.messages import as_flags
 from gaitfuse.cli.reader_options import ReaderOptions, with_reader_options
 from gaitfuse.errors import GaitfuseError, get_choice
 
 commands = command_group("Make and inspect data sets.")
+
+
+def show_summary(summary: dict[str, Any], json: bool, *, whole: bool = False) -> None:
+    """Print a data set's summary, with the arguments that its stored notes name shown as flags."""
+    from gaitfuse.reports.dataset_text import dataset_text
+
+    summary = summary | {
+        "warnings": [as_flags(warning) for warning in summary["warnings"]],
+        "dropped": [as_flags(reason) for reason in summary["dropped"]],
+        "doubtful": [doubt | {"reason": as_flags(doubt["reason"])} for doubt in summary["doubtful"]],
+    }
+    show(summary, dataset_text(summary, whole=whole, hint="`gaitfuse data check` lists all"), json)
 
 
 @commands.command("import")
@@ -30,26 +43,23 @@ def import_(
     alignment: Annotated[str | None, typer.Option(help="robust or opengait. Benchmarks get opengait.")] = None,
     json: Json = False,
 ) -> None:
-    """Read masks, poses or videos into a data set. The same command again resumes."""
+    """Read masks, poses or videos into a data set. The same command again resumes or updates it."""
     from gaitfuse.data.check import summarise
     from gaitfuse.data.importing import import_listing
-    from gaitfuse.data.store import HEADER
+    from gaitfuse.data.store import is_dataset
     from gaitfuse.io.joints import order_name
     from gaitfuse.io.layouts import list_walks
-    from gaitfuse.reports.dataset_text import dataset_text
 
-    if (source / HEADER).exists():
+    if is_dataset(source):
         raise GaitfuseError(f"{source}: is a data set already; the source comes first, and then the new folder")
     asked = reading.read_options()
-    size, order = asked.image_size, asked.joints and order_name(asked.joints)
+    joints = asked.joints and order_name(asked.joints)
     listing = list_walks(source, layout, pattern, poses, split)
-    options = replace(listing.options, joints=order, image_size=size)
+    options = replace(listing.options, joints=joints, image_size=asked.image_size, camera=asked.camera)
     if alignment not in (None, options.alignment):
-        options = replace(
-            options, aligner=get_choice({"robust": "robust", "opengait": "opengait"}, alignment, "alignment")
-        )
-    summary = summarise(import_listing(replace(listing, options=options), dest, reading.front_end()))
-    show(summary, dataset_text(summary, whole=False), json)
+        get_choice(dict.fromkeys(("robust", "opengait")), alignment, "alignment")
+        options = replace(options, aligner=alignment)
+    show_summary(summarise(import_listing(replace(listing, options=options), dest, reading.front_end())), json)
 
 
 @commands.command()
@@ -63,10 +73,8 @@ def simulate(
     """Make a data set of simulated people."""
     from gaitfuse.data.check import summarise
     from gaitfuse.data.simulated import simulate_dataset
-    from gaitfuse.reports.dataset_text import dataset_text
 
-    summary = summarise(simulate_dataset(dest, people, seed, test_people))
-    show(summary, dataset_text(summary, whole=False), json)
+    show_summary(summarise(simulate_dataset(dest, people, seed, test_people)), json)
 
 
 @commands.command()
@@ -74,10 +82,8 @@ def check(dataset: Path, json: Json = False) -> None:
     """Count a data set's walks, and list each that was dropped or is doubtful."""
     from gaitfuse.data.check import check
     from gaitfuse.data.store import Dataset
-    from gaitfuse.reports.dataset_text import dataset_text
 
-    summary = check(Dataset(dataset))
-    show(summary, dataset_text(summary, whole=True), json)
+    show_summary(check(Dataset(dataset)), json, whole=True)
 
 
 @commands.command()

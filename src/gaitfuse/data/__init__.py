@@ -1,1 +1,1 @@
-"""Data sets: the store, getting walks into it, and drawing batches from it."""
+"""Data sets: the store, writing and importing walks into it, and checking it."""

@@ -8,21 +8,32 @@ import numpy as np
 
 from gaitfuse.data.store import Dataset
 from gaitfuse.errors import format_list
+from gaitfuse.io.mask_checks import silhouette_doubts
+from gaitfuse.io.notes import NoteKind
 from gaitfuse.progress import with_progress
-
-CORRECTED = "pairing corrected"
+from gaitfuse.scoring.quality import walk_problem
 
 
 def summarise(dataset: Dataset) -> dict[str, Any]:
-    """From the index alone."""
+    """Counts and stored notes, from the index alone."""
     records, lengths = dataset.records, [record.length for record in dataset.records]
-    people = {
-        split: {record.person for record in records if record.split == split} - {""} for split in ("train", "test")
-    }
-    notes = [{"source": record.source, "reason": note} for record in records for note in record.notes]
+    train, test = ({each.person for each in records if each.split == split} - {""} for split in ("train", "test"))
+
+    def notes(kind: NoteKind, prefix: str = "") -> list[dict[str, str]]:
+        return [
+            {"source": record.source, "reason": prefix + note.text}
+            for record in records
+            for note in record.notes
+            if note.kind == kind
+        ]
+
     warnings = list(dataset.header.notes)
-    if both := people["train"] & people["test"]:
+    if both := train & test:
         warnings.append(f"{len(both)} people are in both the training and the test split: {format_list(sorted(both))}")
+    if unused := notes("unused"):
+        warnings.append(
+            "{} walks have files beside them, as in {source}, that were {reason}".format(len(unused), **unused[0])
+        )
     return {
         "layout": dataset.header.layout,
         "alignment": dataset.header.alignment,
@@ -38,26 +49,26 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
         },
         "warnings": warnings,
         "dropped": dataset.dropped,
-        "corrected": [note for note in notes if note["reason"].startswith(CORRECTED)],
-        "doubtful": [note for note in notes if not note["reason"].startswith(CORRECTED)],
+        "corrected": notes("corrected"),
+        "doubtful": notes("partial", "kept with one modality: ") + notes("doubt"),
     }
 
 
 def check(dataset: Dataset) -> dict[str, Any]:
     """The summary, and the doubts that only the arrays can raise."""
-    summary, seen = summarise(dataset), dict[bytes, str]()
-    for walk in with_progress(dataset, "checking", len(dataset)):
+    summary, first_with_digest = summarise(dataset), dict[bytes, str]()
+    for record in with_progress(dataset.records, "checking", len(dataset)):
+        walk, reasons = dataset.walk(record), []
         array = walk.keypoints if walk.silhouettes is None else walk.silhouettes
         assert array is not None
-        reasons, digest = [], hashlib.blake2b(array.data).digest()
-        if digest in seen:
-            reasons.append(f"is a copy of {seen[digest]}")
-        seen.setdefault(digest, walk.name)
-        if len(walk) > 1 and (array[0] == array[1:]).all():
-            reasons.append("nothing moves")
-        if walk.silhouettes is not None and np.mean(walk.silhouettes.mean((1, 2)) > 0.6 * 255) > 0.5:
-            reasons.append("most silhouettes fill the frame: the body is cut off, or the masks are not of a person")
-        if walk.keypoints is not None and np.mean(walk.keypoints[..., 2] > 0) < 0.5:
-            reasons.append("more than half of the joints are missing")
-        summary["doubtful"] += [{"source": walk.name, "reason": reason} for reason in reasons]
+        digest = hashlib.blake2b(array.data).digest()
+        if digest in first_with_digest:
+            reasons.append(f"is a copy of {first_with_digest[digest]}")
+        first_with_digest.setdefault(digest, walk.name)
+        if walk.silhouettes is not None:
+            reasons += silhouette_doubts(walk.silhouettes)
+        if problem := walk_problem(walk):
+            reasons.append(problem)
+        stored = {note.text for note in record.notes}
+        summary["doubtful"] += [{"source": walk.name, "reason": reason} for reason in reasons if reason not in stored]
     return summary

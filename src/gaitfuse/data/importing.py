@@ -1,90 +1,141 @@
-"""Reading listed walks into a data set, on all cores."""
+"""Importing listed walks into a data set, on all cores, and bringing an earlier import up to date."""
 
+import hashlib
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
-from gaitfuse.data.store import Dataset, Header
-from gaitfuse.data.writer import LabelledWalk, UnreadableSourceError, fingerprint, open_writer
+from gaitfuse.data.sources import read_source, source_stamp
+from gaitfuse.data.store import Dataset, Header, Line
+from gaitfuse.data.writer import LabelledWalk, UnreadableSourceError, Writer, fingerprint, open_writer, rewrite
 from gaitfuse.errors import GaitfuseError, combine_failures
-from gaitfuse.io.entries import Entry, Listing, ReadOptions, read_entry
+from gaitfuse.io.entries import Entry, Listing, ReadOptions
 from gaitfuse.progress import with_progress
 from gaitfuse.threads import prefetch_map, usable_cores
-from gaitfuse.video.appearance import several_people_reason
 from gaitfuse.video.front_end import FrontEnd, is_video
-from gaitfuse.walk import Walk
 
 _TRIAL = 50  # if this many sources fail from the start, the cause is the options and not the files
-ONE_MODALITY = "kept with one modality: "
+
+Source = tuple[Iterable[LabelledWalk], str]
+"""A source's walks, and its stamp from before they were read."""
 
 
 def import_listing(listing: Listing, destination: Path, front_end: FrontEnd | None = None) -> Dataset:
-    """A source that cannot be read is recorded with its reason, and the rest go on."""
-    entries, options = listing.entries, listing.options
-    job = fingerprint([options, *(fact for entry in entries for fact in _facts(entry))])
+    """A source that cannot be read is recorded with its reason, and the rest go on.
+
+    The same job again resumes, and reads anew each source that has changed or that failed.
+    """
+    entries, options, front_end = listing.entries, listing.options, front_end or FrontEnd()
+    if options.camera:
+        entries = [replace(entry, view=options.camera) for entry in entries]
+    has_videos = any(is_video(entry.source) for entry in entries)
+    job = fingerprint([options, has_videos and front_end.fingerprint, *map(_describe, entries)])
     header = Header(
         fingerprint=job,
+        job=job,
         layout=listing.layout,
         alignment=options.alignment,
         protocol=listing.protocol,
         notes=listing.notes,
     )
-    trial = len(entries) if any(is_video(entry.source) for entry in entries) else min(_TRIAL, len(entries))
-    with open_writer(destination, header) as writer:
-        failures, sources = list[str](), read_sources(entries[writer.done :], options, front_end)
-        for walks in with_progress(sources, "importing", len(entries), writer.done):
-            line = writer.append(walks)
-            reasons = [note for record in line.walks for note in record.notes if note.startswith(ONE_MODALITY)]
-            if not line.walks or reasons:
-                failures.append(line.dropped or reasons[0].removeprefix(ONE_MODALITY))
+    trial = len(entries) if has_videos else min(_TRIAL, len(entries))
+    with open_writer(destination, header, _v1_fingerprint(entries, options)) as writer:
+        _update(writer, header, entries, options, front_end)
+        failures, sources = [], _read_sources(entries[writer.done :], options, front_end)
+        for source in with_progress(sources, "importing", len(entries), writer.done):
+            if failure := _failure(writer.append(*source)):
+                failures.append(failure)
             if len(failures) == writer.done == trial or (writer.done == len(entries) and writer.is_empty):
                 writer.discard()
                 raise combine_failures(failures)
     return Dataset(destination)
 
 
-def read_sources(
-    entries: list[Entry], options: ReadOptions, front_end: FrontEnd | None
-) -> Iterator[Iterable[LabelledWalk]]:
-    """Each entry's walks. Going through them raises `UnreadableSourceError` where one cannot be read."""
-    front_end = front_end or FrontEnd()
-
-    def read(entry: Entry) -> Iterable[LabelledWalk]:
-        if is_video(entry.source):  # it uses all cores itself, and streams, so it is left to the reader
-            return _from_video(entry, options, front_end)
-        try:
-            walk, notes, failure = read_entry(entry, options)
-        except GaitfuseError as error:
-            return _failing(error)
-        return [LabelledWalk(walk, entry.split, entry.role, [*notes, ONE_MODALITY + failure] if failure else notes)]
+def _read_sources(entries: list[Entry], options: ReadOptions, front_end: FrontEnd) -> Iterator[Source]:
+    def read(entry: Entry) -> Source:
+        stamp = source_stamp(entry)
+        return read_source(entry, options, front_end), stamp
 
     return prefetch_map(read, entries, usable_cores() if len(entries) > 1 else 0)
 
 
-def _failing(error: GaitfuseError) -> Iterator[LabelledWalk]:
-    yield from ()
-    raise UnreadableSourceError(error)
+def _failure(line: Line) -> str | None:
+    partial = (note.text for record in line.walks for note in record.notes if note.kind == "partial")
+    return next(partial, None) if line.walks else line.dropped
 
 
-def _from_video(entry: Entry, options: ReadOptions, front_end: FrontEnd) -> Iterator[LabelledWalk]:
-    if options.alignment != "robust":
-        raise GaitfuseError(f"{entry.source}: silhouettes from video have robust alignment, not {options.alignment}")
-    front_end.prepare()
-    try:
-        walks: Iterable[Walk] = (sighting.walk for sighting in front_end.sightings(entry.source))
-        if entry.person and (sign := several_people_reason(walks := list(walks))):
-            raise GaitfuseError(f"{entry.source}: is listed as {entry.person}, but {sign}; trim it to one person")
-        for walk in walks:
-            yield LabelledWalk(
-                replace(walk, person=entry.person, condition=entry.condition, view=entry.view), entry.split, entry.role
-            )
-    except GaitfuseError as error:
-        raise UnreadableSourceError(error) from error
+def _update(writer: Writer, header: Header, entries: list[Entry], options: ReadOptions, front_end: FrontEnd) -> None:
+    """Read again the stored sources that have changed or may do better, and rewrite the data set if any differs."""
+    if not writer.lines:
+        return
+    stamps = with_progress(map(source_stamp, entries[: writer.done]), "looking for changes", writer.done)
+    stale = [
+        index
+        for index, (line, stamp) in enumerate(zip(writer.lines, stamps, strict=True))
+        if line.stamp != stamp or _may_do_better(line)
+    ]
+    sources = _read_sources([entries[index] for index in stale], options, front_end)
+    again = with_progress(zip(stale, sources, strict=True), "reading again", len(stale))
+    changed = _skip_unchanged(again, writer.lines)
+    if (first := next(changed, None)) is None:
+        return
+    with rewrite(writer.folder, header) as draft:
+        for index, source in chain([first], changed):
+            for line in writer.lines[draft.done : index]:
+                draft.copy(line, writer.folder)
+            _refuse_to_lose_walks(writer.lines[index], draft.append(*source), entries[index], writer.folder)
+        for line in writer.lines[draft.done :]:
+            draft.copy(line, writer.folder)
+    writer.reload()
 
 
-def _facts(entry: Entry) -> Iterator[object]:
-    yield entry.person, entry.condition, entry.view, entry.split, entry.role
-    for path in (entry.path, entry.silhouettes, entry.poses):
-        if path is not None and path.exists():
-            status = path.stat()
-            yield str(path.absolute()), status.st_mtime_ns, status.st_size
+def _may_do_better(line: Line) -> bool:
+    """A doubt may come from a file that could not be opened at the time."""
+    return line.retry or any(note.kind in ("partial", "doubt") for record in line.walks for note in record.notes)
+
+
+def _skip_unchanged(sources: Iterable[tuple[int, Source]], lines: list[Line]) -> Iterator[tuple[int, Source]]:
+    """Leave out the retried sources that fail, or raise doubts, just as before."""
+    for index, (walks, stamp) in sources:
+        line = lines[index]
+        if stamp != line.stamp:
+            yield index, (walks, stamp)
+            continue
+        try:
+            found = list(walks)
+        except UnreadableSourceError:
+            continue
+        if line.dropped or [list(each.notes) for each in found] != [record.notes for record in line.walks]:
+            yield index, (found, stamp)
+
+
+def _refuse_to_lose_walks(before: Line, after: Line, entry: Entry, folder: Path) -> None:
+    """The data set may be the only copy of a source that was deleted, or whose disk is not mounted."""
+    arrays_before, arrays_after = ({name for each in line.walks for name in each.starts} for line in (before, after))
+    failure = after.dropped or _failure(after)
+    if failure and (arrays_before - arrays_after or len(after.walks) < len(before.walks)):
+        raise GaitfuseError(
+            f"{failure}. {folder} holds what {entry.source.name} gave before, and was left as it is; "
+            "to do without that, import into a new folder"
+        )
+
+
+def _describe(entry: Entry) -> tuple[object, ...]:
+    paths = (path and str(path.absolute()) for path in (entry.path, entry.silhouettes, entry.poses))
+    return entry.person, entry.condition, entry.view, entry.split, entry.role, *paths
+
+
+def _v1_fingerprint(entries: list[Entry], options: ReadOptions) -> str:
+    """How format version 1 identified this job. Its lines have no stamps, so all of its sources are read again."""
+    settings = (f"{name}={getattr(options, name)!a}" for name in ("aligner", "joints", "image_size", "numbers_agree"))
+    digest = hashlib.sha256(f"ReadOptions({', '.join(settings)})".encode())
+    for entry in entries:
+        digest.update(ascii((entry.person, entry.condition, entry.view, entry.split, entry.role)).encode())
+        for path in (entry.path, entry.silhouettes, entry.poses):
+            if path is not None:
+                with suppress(OSError):
+                    status = path.stat()
+                    digest.update(ascii((str(path.absolute()), status.st_mtime_ns, status.st_size)).encode())
+    return digest.hexdigest()[:32]

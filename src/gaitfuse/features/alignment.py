@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -11,11 +12,27 @@ from gaitfuse.features import robust_alignment
 from gaitfuse.walk import HEIGHT, WIDTH
 
 
-def _as_opengait(mask: np.ndarray, interpolation: int, least_sum: int) -> np.ndarray | None:
-    if mask.dtype != np.uint8 or mask.max() <= 1:
-        mask = robust_alignment.foreground(mask) * np.uint8(255)  # OpenGait would drop it or turn it black
-    row_sums = mask.sum(1)
-    if row_sums.sum() <= least_sum:
+class MaskSizeError(GaitfuseError):
+    """A mask's shape does not suit the alignment. The message leaves the file to the caller."""
+
+
+class Aligned(NamedTuple):
+    silhouettes: np.ndarray
+    """uint8 (kept, 64, 44)."""
+    kept: np.ndarray
+    """The indices of the masks that show someone."""
+    boxes: np.ndarray
+    """(kept, 4): the body's left, top, right and bottom in its mask."""
+    image_sizes: np.ndarray
+    """(kept, 2): the mask's height and width."""
+    count: int
+    """How many masks there were."""
+
+
+def _align_as_opengait(mask: np.ndarray, interpolation: int, min_sum: int) -> np.ndarray | None:
+    mask = robust_alignment.full_range(mask)  # OpenGait would drop a mask of labels, or store it nearly black
+    row_sums = cv2.reduce(mask, 1, cv2.REDUCE_SUM, dtype=cv2.CV_32S)
+    if row_sums.sum() <= min_sum:
         return None
     rows = np.flatnonzero(row_sums)
     body = mask[rows[0] : rows[-1] + 1]
@@ -30,13 +47,12 @@ def _as_opengait(mask: np.ndarray, interpolation: int, least_sum: int) -> np.nda
     return cv2.copyMakeBorder(body, 0, 0, WIDTH // 2, WIDTH // 2, cv2.BORDER_CONSTANT)[:, centre : centre + WIDTH]
 
 
-def _side_cut(mask: np.ndarray) -> np.ndarray:
+def _cut_sides(mask: np.ndarray) -> np.ndarray:
     """For frames that OpenGait or a data set's owners have aligned already, at any of their sizes."""
     height, width = mask.shape
-    if mask.dtype != np.uint8 or mask.max() <= 1:
-        mask = robust_alignment.foreground(mask) * np.uint8(255)
+    mask = robust_alignment.full_range(mask)
     if height % HEIGHT or width not in (height, height // HEIGHT * WIDTH):
-        raise GaitfuseError(f"aligned silhouettes are 64 × 64, 64 × 44 or a multiple of these, not {height} × {width}")
+        raise MaskSizeError(f"aligned silhouettes are 64 × 64, 64 × 44 or a multiple of these, not {height} × {width}")
     cut = (width - height // HEIGHT * WIDTH) // 2
     return cv2.resize(mask[:, cut : width - cut], (WIDTH, HEIGHT), interpolation=cv2.INTER_AREA)
 
@@ -44,13 +60,13 @@ def _side_cut(mask: np.ndarray) -> np.ndarray:
 # Each gives one aligned frame, or None to drop it.
 ALIGNERS: dict[str, Callable[[np.ndarray], np.ndarray | None]] = {
     "robust": robust_alignment.align,
-    "opengait": partial(_as_opengait, interpolation=cv2.INTER_CUBIC, least_sum=10_000),
-    "opengait-ccpg": partial(_as_opengait, interpolation=cv2.INTER_AREA, least_sum=0),
-    "opengait-cut": _side_cut,
+    "opengait": partial(_align_as_opengait, interpolation=cv2.INTER_CUBIC, min_sum=10_000),
+    "opengait-ccpg": partial(_align_as_opengait, interpolation=cv2.INTER_AREA, min_sum=0),
+    "opengait-cut": _cut_sides,
 }
 
 
-def against_background(mask: np.ndarray) -> np.ndarray:
+def subtract_background(mask: np.ndarray) -> np.ndarray:
     """Where a mask has a plain background other than black, how far each value lies from that. It may have channels."""
     if not all(mask[row, column].any() for row in (0, -1) for column in (0, -1)) or mask.min() < 0:
         return mask
@@ -63,18 +79,44 @@ def against_background(mask: np.ndarray) -> np.ndarray:
 
 
 def align_silhouettes(masks: Iterable[np.ndarray], style: str = "robust") -> tuple[np.ndarray, np.ndarray]:
-    """Aligned uint8 silhouettes (kept, 64, 44), and the indices of the masks that were not dropped as empty.
+    """Scale and centre each mask as the models expect.
 
-    Masks are (height, width) and may differ in size. `"robust"` ignores specks and takes any mask values;
-    `"opengait"` gives OpenGait's pixels.
+    Args:
+        masks: Arrays of (height, width), which may differ in size, with any mask or label values.
+        style: `"robust"` ignores specks; `"opengait"` gives OpenGait's pixels.
+
+    Returns:
+        uint8 silhouettes (kept, 64, 44), and the indices of the masks that were not dropped as empty.
     """
+    aligned = align_masks(masks, style, locate=False)
+    return aligned.silhouettes, aligned.kept
+
+
+def align_masks(masks: Iterable[np.ndarray], style: str, *, locate: bool) -> Aligned:
+    """As `align_silhouettes`. The result's boxes mean something only with `locate`."""
     align = get_choice(ALIGNERS, style, "alignment style")
-    silhouettes, kept = [], []
-    for index, mask in enumerate(masks):
-        mask = np.asarray(mask)
+    silhouettes, kept, boxes, sizes, count = [], [], [], [], 0
+    for count, given in enumerate(masks, 1):
+        mask = np.asarray(given)
         if mask.ndim != 2 or mask.dtype.kind not in "buif":
-            raise GaitfuseError(f"each mask must be numbers of shape (height, width), not {mask.dtype} {mask.shape}")
-        if mask.size and (silhouette := align(against_background(mask))) is not None:
+            raise MaskSizeError(f"each mask must be numbers of shape (height, width), not {mask.dtype} {mask.shape}")
+        if not mask.size:
+            continue
+        mask, box = subtract_background(mask), np.zeros(4, np.int64)
+        if style == "robust":  # it finds the box on the way
+            silhouette = robust_alignment.align(mask, box)
+        else:
+            silhouette = align(mask)
+            box = robust_alignment.locate_body(mask) if locate else box
+        if silhouette is not None:
             silhouettes.append(silhouette)
-            kept.append(index)
-    return np.array(silhouettes, np.uint8).reshape(-1, HEIGHT, WIDTH), np.array(kept, np.int64)
+            kept.append(count - 1)
+            boxes.append(box)
+            sizes.append(mask.shape)
+    return Aligned(
+        np.array(silhouettes, np.uint8).reshape(-1, HEIGHT, WIDTH),
+        np.array(kept, np.int64),
+        np.array(boxes, np.int64).reshape(-1, 4),
+        np.array(sizes, np.int64).reshape(-1, 2),
+        count,
+    )

@@ -6,38 +6,74 @@ from numba import njit
 from gaitfuse.jit import jit
 from gaitfuse.walk import HEIGHT, WIDTH
 
-_MOST_LABELS = 32  # a mask with no higher value holds labels, such as body parts, and not shades of grey
-_LEAST_PART = 0.02  # of the rest of the body
+MAX_LABEL = 32  # a mask with no higher value holds labels, such as body parts, and not shades of grey
+_NEARLY_WHITE = 224
+_MIN_LABEL_AREA = 0.02  # as a share of the rest of the body
 _SHADOW = 127  # as OpenCV's background subtractors mark it
-_LEAST_AREA, _LEAST_HEIGHT = 40, 8
+_MIN_AREA, _MIN_HEIGHT = 40, 8
 _ROW, _START, _END, _PARENT = range(4)
 _AREA, _TOP, _BOTTOM, _LEFT, _RIGHT = range(5)
 
 
-def align(mask: np.ndarray) -> np.ndarray | None:
+def align(mask: np.ndarray, box: np.ndarray | None = None) -> np.ndarray | None:
+    """The aligned silhouette, or None if the mask shows nobody. An int64 `box` is filled as by `locate_body`."""
     silhouette = np.empty((HEIGHT, WIDTH), np.uint8)
-    return silhouette if align_into(_as_bytes(mask), silhouette) else None
+    box = np.empty(4, np.int64) if box is None else box
+    return silhouette if _align(_as_bytes(mask), silhouette, box) else None
 
 
-def foreground(mask: np.ndarray) -> np.ndarray:
-    mask = _as_bytes(mask)
-    return mask > _threshold(mask)
+def locate_body(mask: np.ndarray) -> np.ndarray:
+    """The body's left, top, right and bottom, ignoring specks. Zeros for an empty mask."""
+    box = np.zeros(4, np.int64)
+    _find_body(_as_bytes(mask), box)
+    return box
+
+
+def full_range(mask: np.ndarray) -> np.ndarray:
+    """The mask as uint8 in which the person is 255. Soft edges are kept where it is on that scale already."""
+    pixels = _as_bytes(mask)
+    if mask.dtype == np.uint8 and _is_full_range(pixels):
+        return pixels
+    return (pixels > _threshold(pixels)) * np.uint8(255)
 
 
 def _as_bytes(mask: np.ndarray) -> np.ndarray:
     if mask.dtype != np.uint8:
         mask = np.nan_to_num(mask)
-        top = mask.max()
-        mask = mask.clip(0) if mask.dtype.kind != "f" and top <= 255 else mask > max(top / 2, 0)
+        peak = mask.max()
+        is_labels = mask.dtype.kind != "f" and peak <= 255
+        if mask.dtype.kind == "f" and 1 < peak <= MAX_LABEL:  # labels, unless they are logits
+            is_labels = bool(mask.min() >= 0 and (mask % 1 == 0).all())
+        mask = mask.clip(0) if is_labels else mask > max(peak / 2, 0)
     return np.require(mask, np.uint8, ["C", "W"])
 
 
 @jit()
-def _threshold(mask: np.ndarray) -> int:
-    top, pixels = np.uint8(0), mask.reshape(-1)
+def _peak(mask: np.ndarray) -> int:
+    peak, pixels = np.uint8(0), mask.reshape(-1)
     for pixel in range(len(pixels)):
-        top = max(top, pixels[pixel])
-    return 0 if top <= _MOST_LABELS or _has_dim_labels(mask, np.uint8(top // 2)) else int(top) // 2
+        peak = max(peak, pixels[pixel])
+    return int(peak)
+
+
+@jit()
+def _threshold(mask: np.ndarray) -> int:
+    """Values above this are the person: any label, or else more than half of the brightest value."""
+    peak = _peak(mask)
+    return 0 if peak <= MAX_LABEL or _has_dim_labels(mask, np.uint8(peak // 2)) else peak // 2
+
+
+@jit()
+def _is_full_range(mask: np.ndarray) -> bool:
+    """False for labels, for a dim foreground, and for a mask whose only grey is a marked shadow."""
+    peak, pixels = _peak(mask), mask.reshape(-1)
+    if peak < _NEARLY_WHITE or _has_dim_labels(mask, np.uint8(peak // 2)):
+        return False
+    shadow, grey = np.int32(0), np.int32(0)
+    for pixel in range(len(pixels)):
+        shadow = np.int32(shadow + (pixels[pixel] == _SHADOW))
+        grey = np.int32(grey + ((pixels[pixel] > 0) & (pixels[pixel] < 255)))
+    return bool(shadow == 0 or shadow < grey)
 
 
 @jit()
@@ -47,7 +83,7 @@ def _has_dim_labels(mask: np.ndarray, half: np.uint8) -> bool:
     for pixel in range(len(pixels)):
         bright = np.int32(bright + (pixels[pixel] > half))
         dim = np.int32(dim + ((pixels[pixel] > 0) & (pixels[pixel] <= half)))
-    if dim < _LEAST_PART * bright or np.count_nonzero(np.bincount(pixels)) > _MOST_LABELS:
+    if dim < _MIN_LABEL_AREA * bright or np.count_nonzero(np.bincount(pixels)) > MAX_LABEL:
         return False
     flat = 0
     for row in range(len(mask) - 2):
@@ -55,11 +91,11 @@ def _has_dim_labels(mask: np.ndarray, half: np.uint8) -> bool:
             value = mask[row, column]
             if 0 < value <= half and value != _SHADOW:
                 flat += (mask[row : row + 3, column : column + 3] == value).all()
-    return flat > _LEAST_PART * int(bright)
+    return flat > _MIN_LABEL_AREA * int(bright)
 
 
 @jit()
-def _root(runs: np.ndarray, run: int) -> int:
+def _find_root(runs: np.ndarray, run: int) -> int:
     while runs[run, _PARENT] != run:
         runs[run, _PARENT] = runs[runs[run, _PARENT], _PARENT]
         run = runs[run, _PARENT]
@@ -94,12 +130,12 @@ def _connected_runs(mask: np.ndarray) -> np.ndarray:
             for touching in range(above, first):
                 if runs[touching, _START] > column:
                     break
-                one, other = _root(runs, touching), _root(runs, count)
+                one, other = _find_root(runs, touching), _find_root(runs, count)
                 runs[max(one, other), _PARENT] = min(one, other)
             count += 1
         above = first
     for run in range(count):
-        runs[run, _PARENT] = _root(runs, run)
+        runs[run, _PARENT] = _find_root(runs, run)
     return runs
 
 
@@ -149,17 +185,35 @@ def _median_column(runs: np.ndarray, width: int) -> tuple[float, int]:
     return column + (area / 2 - passed) / depth, area
 
 
-@jit(fastmath=True)
-def align_into(mask: np.ndarray, silhouette: np.ndarray) -> bool:
-    """Fill `silhouette` from a uint8 mask, unless the mask shows nobody."""
+@jit()
+def _find_body(mask: np.ndarray, box: np.ndarray) -> np.ndarray:
+    """The body's runs. If there are any, `box` gets their left, top, right and bottom."""
     runs = _connected_runs(mask)
     if len(runs) == 0:
-        return False
+        return runs
     runs = _body_runs(runs)
+    left, right = runs[0, _START], runs[0, _END]
+    for run in range(len(runs)):
+        left, right = min(left, runs[run, _START]), max(right, runs[run, _END])
+    box[0], box[1], box[2], box[3] = left, runs[0, _ROW], right, runs[-1, _ROW] + 1
+    return runs
+
+
+@jit()
+def align_into(mask: np.ndarray, silhouette: np.ndarray) -> bool:
+    """Fill `silhouette` from a uint8 mask, unless the mask shows nobody."""
+    return _align(mask, silhouette, np.empty(4, np.int64))
+
+
+@jit(fastmath=True)
+def _align(mask: np.ndarray, silhouette: np.ndarray, box: np.ndarray) -> bool:
+    runs = _find_body(mask, box)
+    if len(runs) == 0:
+        return False
     top = runs[0, _ROW]
     height = runs[-1, _ROW] + 1 - top
     centre, area = _median_column(runs, mask.shape[1])
-    if area < _LEAST_AREA or height < _LEAST_HEIGHT or area == mask.size:
+    if area < _MIN_AREA or height < _MIN_HEIGHT or area == mask.size:
         return False
     # In output pixels. Enlarging needs a window of one source pixel, which makes the averaging bilinear.
     scale = HEIGHT / height

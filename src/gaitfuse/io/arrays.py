@@ -53,25 +53,25 @@ _ALLOWED = {
 }
 
 
-class _ArraysOnly(pickle.Unpickler):
+class _ArrayUnpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if name not in _ALLOWED or module.partition(".")[0] not in ("numpy", "_codecs"):
             raise pickle.UnpicklingError(f"it asks for {module}.{name}, and only arrays are loaded")
         return _ALLOWED[name]
 
 
-def _unpickled(data: bytes) -> np.ndarray:
+def _unpickle(data: bytes) -> np.ndarray:
     """A file cannot make this take much more memory than its own size."""
-    for operation, argument, _ in pickletools.genops(data):  # this also holds each declared length against the file
+    for operation, argument, _ in pickletools.genops(data):  # this also checks that each declared length fits
         if operation.name.endswith("PUT") and argument and argument > len(data):
-            raise pickle.UnpicklingError("it numbers more objects than it can hold")
-    content = _ArraysOnly(io.BytesIO(data), encoding="latin1").load()
+            raise pickle.UnpicklingError("it refers to more objects than the file can hold")
+    content = _ArrayUnpickler(io.BytesIO(data), encoding="latin1").load()
     if isinstance(content, _Array):
         return content.values
     if not isinstance(content, list) or not all(isinstance(frame, _Array) for frame in content):
         raise pickle.UnpicklingError(f"it holds a {type(content).__name__}")
     if sum(frame.values.nbytes for frame in content) > 10 * len(data):
-        raise pickle.UnpicklingError("it repeats its frames beyond reason")
+        raise pickle.UnpicklingError("its repeated frames would take far more memory than the file")
     return np.stack([frame.values for frame in content])
 
 
@@ -81,7 +81,7 @@ def read_array(path: Path) -> np.ndarray:
         if path.suffix.lower() == ".npy":
             array = np.asarray(np.lib.format.open_memmap(path, mode="r"))
         else:
-            array = _unpickled(path.read_bytes())
+            array = _unpickle(path.read_bytes())
     if array.dtype.kind not in "buif":
         raise GaitfuseError(f"{path}: holds {array.dtype} values, not numbers")
     return array

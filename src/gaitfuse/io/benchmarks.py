@@ -11,7 +11,7 @@ from gaitfuse.io.trees import TREE, find_by_pattern
 from gaitfuse.walk import DISTRACTOR
 
 
-def _tree(root: Path) -> Iterator[Entry]:
+def _find_in_tree(root: Path) -> Iterator[Entry]:
     return find_by_pattern(root, TREE)
 
 
@@ -19,7 +19,7 @@ def _tree(root: Path) -> Iterator[Entry]:
 class Benchmark:
     labels: str
     """What `person/condition/view` looks like for each of its walks, as a regular expression."""
-    find: Callable[[Path], Iterator[Entry]] = _tree
+    find: Callable[[Path], Iterator[Entry]] = _find_in_tree
     split: Callable[[Entry], Split] | None = None
     """None where only the owners' list can tell."""
     aligner: str = "opengait"
@@ -28,22 +28,22 @@ class Benchmark:
     pose_folders: tuple[str, ...] = ()
     numbers_agree: bool = True
 
-    def has(self, entry: Entry) -> bool:
+    def matches(self, entry: Entry) -> bool:
         return re.fullmatch(self.labels, f"{entry.person}/{entry.condition}/{entry.view}") is not None
 
 
-def _oumvlp(root: Path) -> Iterator[Entry]:
+def _find_oumvlp(root: Path) -> Iterator[Entry]:
     """The owners' silhouettes, the owners' poses, or OpenGait's tree."""
     yield from find_by_pattern(root, "Silhouette_{view}-{condition}/{person}")
     yield from find_by_pattern(root, "{person}/{view}_{condition}")
     if not any(root.glob("Silhouette_*")) and not any(root.glob("*/???_??")):
-        yield from _tree(root)
+        yield from _find_in_tree(root)
 
 
-def _grew(root: Path) -> Iterator[Entry]:
+def _find_grew(root: Path) -> Iterator[Entry]:
     """Conditions are train, gallery, probe and distractor; the view is the sequence's name, which is unique."""
     if not (root / "train").is_dir() and not (root / "test").is_dir():
-        for entry in _tree(root):  # OpenGait's: 00001train/00, 00001/01, 00001/02 and probe/03
+        for entry in _find_in_tree(root):  # OpenGait's: 00001train/00, 00001/01, 00001/02 and probe/03
             if entry.condition in ("00", "01", "02", "03"):
                 part = {"00": "train", "03": "probe"}.get(entry.condition, "gallery")
                 yield _grew_entry(part, entry.person.removesuffix("train"), entry.source)
@@ -76,7 +76,7 @@ BENCHMARKS = {
     ),
     "grew": Benchmark(
         rf"(\d{{5}}train/train|\d{{5}}/gallery|/probe|/{DISTRACTOR})/\w{{8}}",
-        _grew,
+        _find_grew,
         lambda entry: "train" if entry.condition == "train" else "test",
         "opengait-cut",
         ("mask_pose", "make_pose"),
@@ -91,7 +91,7 @@ BENCHMARKS = {
     ),
     "oumvlp": Benchmark(
         r"\d{5}/0[01]/\d{3}",
-        _oumvlp,
+        _find_oumvlp,
         lambda entry: "train" if int(entry.person) % 2 and int(entry.person) <= 10305 else "test",
     ),
 }

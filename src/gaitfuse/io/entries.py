@@ -7,17 +7,21 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from gaitfuse.errors import GaitfuseError
-from gaitfuse.files import subfolders
+from gaitfuse.errors import GaitfuseError, format_list
+from gaitfuse.files import list_directory
 from gaitfuse.io.contents import HEATMAPS, Contents, inspect
+from gaitfuse.io.diagnosis import find_cause
+from gaitfuse.io.images import has_images
+from gaitfuse.io.mask_segments import MIN_FRAMES
 from gaitfuse.io.masks import Silhouettes, read_silhouettes
-from gaitfuse.io.pairing import find_offset
-from gaitfuse.io.poses import Poses, read_poses
+from gaitfuse.io.notes import Note
+from gaitfuse.io.pairing import pair_frames
+from gaitfuse.io.poses import Poses, read_pose_tracks
+from gaitfuse.video.front_end import is_video
 from gaitfuse.walk import Alignment, Walk
 
 Split = Literal["train", "test", ""]
 Role = Literal["gallery", "probe", ""]
-_FEWEST_FRAMES = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +33,7 @@ class Entry:
     """A file or a folder with silhouettes, poses or both."""
     silhouettes: Path | None = None
     poses: Path | None = None
-    """These two say which is which, and take precedence."""
+    """These two name each modality's source outright, and take precedence over `path`."""
     split: Split = ""
     role: Role = ""
 
@@ -46,13 +50,15 @@ class ReadOptions:
     image_size: tuple[int, int] | None = None
     numbers_agree: bool = False
     """The layout guarantees that a silhouette and a pose with one number show one moment."""
+    published: bool = False
+    """A benchmark's walks keep their published frames: none is left out, and no walk is split."""
     camera: str | None = None
     """The camera's name, which becomes every walk's `view`."""
 
     def __post_init__(self) -> None:
         size = self.image_size
         if size is not None and not (np.shape(size) == (2,) and all(isinstance(n, Real) and n > 0 for n in size)):
-            raise GaitfuseError(f"image_size is a width and a height, such as (1920, 1080), not {size!r}")
+            raise GaitfuseError(f"`image_size` is a width and a height, such as (1920, 1080), not {size!r}")
 
     @property
     def alignment(self) -> Alignment:
@@ -72,71 +78,119 @@ class Listing:
 
 class Reading(NamedTuple):
     walk: Walk
-    notes: list[str]
-    """Doubts and corrections."""
-    failure: str | None = None
-    """Why the walk lacks one of the two modalities that were listed for it."""
+    notes: list[Note]
 
 
-def read_entry(entry: Entry, options: ReadOptions) -> Reading:
+class _Frames(NamedTuple):
+    """One walk's arrays, before it has labels."""
+
+    silhouettes: np.ndarray | None
+    keypoints: np.ndarray | None
+    numbers: np.ndarray
+    notes: list[Note]
+
+
+def read_entry(entry: Entry, options: ReadOptions) -> list[Reading]:
+    """Each continuous walk of an entry. If only one of its modalities can be read, a `partial` note says why."""
     found = inspect(entry.path) if entry.path else Contents()
-    silhouettes = poses = None
-    failures = []
+    masks: list[Silhouettes] = []
+    tracks: list[Poses] = []
+    failures, notes = [], []
     try:
-        if path := entry.silhouettes or found.silhouettes:
-            cut_only = found.aligned and options.alignment == "opengait"
-            silhouettes = read_silhouettes(path, "opengait-cut" if cut_only else options.aligner)
+        masks = _read_masks(entry, found, options)
     except GaitfuseError as error:
         failures.append(str(error))
     try:
-        if path := _pose_path(entry.poses) if entry.poses else found.poses:
-            poses = read_poses(path, options.joints, options.image_size)
+        if path := _find_poses(entry.poses) if entry.poses else found.poses:
+            tracks = read_pose_tracks(path, options.joints, options.image_size, one_walk=options.published)
     except GaitfuseError as error:
         failures.append(str(error))
-    notes = [note for part in (silhouettes, poses) if part is not None for note in part.notes]
-    if found.heatmaps and poses is None:
-        (notes if silhouettes else failures).append(f"{entry.source}: {HEATMAPS}")
-    if silhouettes is not None and poses is not None:
-        images, keypoints, frames = _paired(silhouettes, poses, options.numbers_agree, notes)
-    elif silhouettes is not None:
-        images, keypoints, frames = silhouettes.images, None, silhouettes.numbers
-    elif poses is not None:
-        images, keypoints, frames = None, poses.keypoints, poses.numbers
-    else:
-        deeper = entry.source.is_dir() and subfolders(entry.source)
-        hint = ", only folders; name the folder that holds the people, or give a `pattern`" if deeper else ""
-        raise GaitfuseError(failures[0] if failures else f"{entry.source}: holds no masks and no poses{hint}")
-    if len(frames) < _FEWEST_FRAMES:
-        notes.append(f"only {len(frames)} frames: less than one step")
-    labels, alignment = (entry.person, entry.condition, entry.view), None if images is None else options.alignment
-    walk = Walk(images, keypoints, *labels, str(entry.source), frames, alignment=alignment)
-    return Reading(walk, notes, failures[0] if failures else None)
+    if not masks and not tracks:
+        raise GaitfuseError(failures[0] if failures else f"{entry.source}: {_why_no_walk(entry.source, found)}")
+    if failures:
+        notes.append(Note("partial", failures[0]))
+    if found.heatmaps and not tracks:
+        notes.append(Note("doubt", HEATMAPS))
+    elif found.unused and not found.heatmaps:
+        notes.append(Note("unused", f"not used: {format_list(file.name for file in found.unused)}"))
+
+    pieces = _combine(masks, tracks, options.numbers_agree)
+    pieces[0].notes.extend(notes)
+    return [_label(piece, entry, options, track if len(pieces) > 1 else None) for track, piece in enumerate(pieces, 1)]
 
 
-def _pose_path(path: Path) -> Path:
+def _read_masks(entry: Entry, found: Contents, options: ReadOptions) -> list[Silhouettes]:
+    path = entry.silhouettes or found.silhouettes
+    if entry.silhouettes and entry.silhouettes.is_dir() and not has_images(entry.silhouettes):
+        found = inspect(entry.silhouettes)
+        if (path := found.silhouettes) is None:
+            raise GaitfuseError(f"{entry.silhouettes}: {find_cause(entry.silhouettes) or 'holds no masks'}")
+    if path is None:
+        return []
+    style = "opengait-cut" if found.aligned and options.alignment == "opengait" else options.aligner
+    return read_silhouettes(path, style, published=options.published)
+
+
+def _find_poses(path: Path) -> Path:
     if not path.is_dir():
         return path
     found = inspect(path)
-    if found.poses is None:
-        held = HEATMAPS if found.heatmaps else "holds silhouettes, not poses" if found.silhouettes else "holds no poses"
-        raise GaitfuseError(f"{path}: {held}")
-    return found.poses
+    if found.poses is not None:
+        return found.poses
+    if found.heatmaps:
+        raise GaitfuseError(f"{path}: {HEATMAPS}")
+    raise GaitfuseError(f"{path}: holds silhouettes, not poses" if found.silhouettes else f"{path}: holds no poses")
 
 
-def _paired(
-    silhouettes: Silhouettes, poses: Poses, numbers_agree: bool, notes: list[str]
-) -> tuple[np.ndarray | None, np.ndarray | None, np.ndarray]:
-    numbers, pose_numbers = silhouettes.numbers, poses.numbers
-    if poses.by_position:
-        # A pose array has a row either for each mask, or for each frame of the video, gaps in the masks included.
-        listed = silhouettes.all_numbers
-        numbers_agree &= poses.numbers[-1] == len(listed) - 1
-        pose_numbers = listed[pose_numbers] if pose_numbers[-1] == len(listed) - 1 else pose_numbers + listed[0]
-    offset, note = 0, None
-    if not numbers_agree or not np.isin(numbers, pose_numbers).any():
-        offset, note = find_offset(numbers, silhouettes.images, pose_numbers, poses.keypoints)
-    frames, shown, posed = np.intersect1d(numbers, pose_numbers - offset, assume_unique=True, return_indices=True)
-    notes += [note] if note else []
-    if len(frames) < 0.75 * len(numbers):
-        notes.append(f"{len(numbers) - len(frames)} of {len(numbers)} silhouettes have no pose and were dropped")
-    return silhouettes.images[shown], poses.keypoints[posed], frames
+def _combine(masks: list[Silhouettes], tracks: list[Poses], numbers_agree: bool) -> list[_Frames]:
+    if not masks:
+        return [_Frames(None, track.keypoints, track.numbers, _doubts(track.notes)) for track in tracks]
+    if not tracks:
+        return [_Frames(piece.images, None, piece.numbers, piece.notes) for piece in masks]
+    combined = []
+    for piece in masks:
+        paired = pair_frames(piece.numbers, piece.images, piece.all_numbers, tracks, numbers_agree)
+        notes = piece.notes + _doubts(paired.notes)
+        if correction := getattr(paired, "correction", None):
+            notes.append(Note("corrected", correction))
+        combined.append(_Frames(paired.silhouettes, paired.keypoints, paired.frames, notes))
+    return combined
+
+
+def _doubts(texts: list[str]) -> list[Note]:
+    return [Note("doubt", text) for text in texts]
+
+
+def _label(piece: _Frames, entry: Entry, options: ReadOptions, track: int | None) -> Reading:
+    walk = Walk(
+        piece.silhouettes,
+        piece.keypoints,
+        entry.person,
+        entry.condition,
+        entry.view,
+        str(entry.source),
+        piece.numbers,
+        alignment=None if piece.silhouettes is None else options.alignment,
+        track=track,
+    )
+    if len(walk) < MIN_FRAMES:
+        piece.notes.append(Note("doubt", f"only {len(walk)} frames: less than one step"))
+    return Reading(walk, piece.notes)
+
+
+def _why_no_walk(source: Path, found: Contents) -> str:
+    if found.heatmaps:
+        return HEATMAPS
+    if found.unused:
+        listed = format_list(file.name for file in found.unused)
+        return f"holds no masks (frames, height, width) and no poses (frames, joints, 2 or 3) in {listed}"
+    if cause := find_cause(source):
+        return cause
+    children = list_directory(source)
+    if videos := [child.name for child in children if is_video(source / child.name)]:
+        return (
+            f"holds videos ({format_list(videos, 2)}), not masks or poses; name each video, or list them in a manifest"
+        )
+    if any(child.is_dir() for child in children):
+        return "holds no masks and no poses, only folders; name the folder that holds the people, or give a `pattern`"
+    return "holds no masks and no poses"

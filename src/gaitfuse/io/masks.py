@@ -1,81 +1,158 @@
-"""A walk's silhouettes from a folder of mask images or from one array."""
+"""Walks' silhouettes from a folder of mask images, from one array, or from one file of many frames."""
 
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-import cv2
 import numpy as np
-from PIL import Image
 
-from gaitfuse.errors import GaitfuseError, format_list, wrap_errors
-from gaitfuse.features.alignment import against_background, align_silhouettes
-from gaitfuse.files import list_directory
+from gaitfuse.errors import GaitfuseError, format_list
+from gaitfuse.features.alignment import Aligned, MaskSizeError, align_masks, subtract_background
 from gaitfuse.io.arrays import ARRAY_SUFFIXES, read_array
+from gaitfuse.io.images import IMAGE_SUFFIXES, image_names, is_mask_file, read_mask_file, read_mask_image
+from gaitfuse.io.mask_checks import AVERAGED, SHRUNK, is_averaged, is_photograph, is_shrunk
+from gaitfuse.io.mask_segments import are_crops, cut_by_edge, split_into_walks
+from gaitfuse.io.notes import Note
 from gaitfuse.io.numbering import frame_numbers
+from gaitfuse.video.front_end import is_video
 from gaitfuse.walk import MAX_FRAMES
 
-IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".pgm")
-MAX_PIXELS = 8192 * 8192
-_PNG = b"\x89PNG"
+_CHECKED_FRAMES = 3
 
 
 class Silhouettes(NamedTuple):
+    """One continuous walk."""
+
     numbers: np.ndarray
     images: np.ndarray
     all_numbers: np.ndarray
-    """With those of the dropped masks, which a pose array without numbers still counts."""
-    notes: list[str]
+    """Of every mask in the source, since a pose array without numbers counts the dropped ones too."""
+    notes: list[Note]
 
 
-def image_names(folder: Path) -> list[str]:
-    names = (entry.name for entry in list_directory(folder))
-    return [name for name in names if name.lower().endswith(IMAGE_SUFFIXES) and not name.endswith("_gei.png")]
-
-
-def read_silhouettes(path: Path, style: str) -> Silhouettes:
+def read_silhouettes(path: Path, style: str, *, published: bool = False) -> list[Silhouettes]:
+    """Each continuous walk, without the frames that the image's edge cuts. A `published` walk is kept whole."""
     unreadable: list[str] = []
-    masks: Iterable[np.ndarray]
+    masks, numbers = _open_masks(path, unreadable)
+    try:
+        aligned = align_masks(_check_masks(masks, path), style, locate=not published)
+    except MaskSizeError as error:
+        raise GaitfuseError(f"{path}: {error}") from None
+    if not len(aligned.kept):
+        raise GaitfuseError(unreadable[0] if unreadable else f"{path}: every mask is empty")
+    numbers = np.arange(aligned.count) if numbers is None else numbers
+    notes = []
+    if unreadable:
+        notes.append(Note("doubt", f"{len(unreadable)} masks were skipped: {format_list(unreadable, 2)}"))
+    if (empty := len(numbers) - len(aligned.kept) - len(unreadable)) > len(numbers) / 2:
+        notes.append(Note("doubt", f"{empty} of {len(numbers)} masks are empty"))
+    if style != "robust" and is_shrunk(aligned.silhouettes):
+        notes.append(Note("doubt", SHRUNK))
+    pieces = [np.arange(len(aligned.kept))] if published else _find_walks(aligned, numbers, path, notes)
+    return [
+        Silhouettes(numbers[aligned.kept[piece]], aligned.silhouettes[piece], numbers, [] if index else notes)
+        for index, piece in enumerate(pieces)
+    ]
+
+
+def _find_walks(aligned: Aligned, numbers: np.ndarray, path: Path, notes: list[Note]) -> list[np.ndarray]:
+    """Each walk's indices among the aligned frames. What is left out is added to `notes`."""
+    whole, cropped = np.arange(len(aligned.kept)), are_crops(aligned.boxes, aligned.image_sizes)
+    if not cropped and (cut := cut_by_edge(aligned.boxes, aligned.image_sizes[0])).any():
+        if cut.mean() > 0.9:  # these could also be crops with a wide margin on one side
+            notes.append(
+                Note("doubt", f"the image's edge seems to cut the body off in {cut.sum()} of {len(cut)} frames")
+            )
+        else:
+            whole = whole[~cut]
+            notes.append(Note("corrected", f"{cut.sum()} frames were left out, as the image's edge cuts the body off"))
+    step = np.median(np.diff(numbers)) if len(numbers) > 1 else 1
+    times = (numbers[aligned.kept[whole]] - numbers[0]) / step
+    pieces = [whole[piece] for piece in split_into_walks(times, None if cropped else aligned.boxes[whole])]
+    if not pieces:
+        raise GaitfuseError(f"{path}: its masks are not one continuous walk: the body jumps, or is gone for long")
+    if stray := len(whole) - sum(map(len, pieces)):
+        notes.append(Note("corrected", f"{stray} frames were left out, as they are far from the walk in time or place"))
+    if len(pieces) > 1:
+        spans = format_list("{} to {}".format(*numbers[aligned.kept[piece[[0, -1]]]]) for piece in pieces)
+        notes.append(
+            Note("doubt", f"was split into {len(pieces)} walks, which may be of different people: frames {spans}")
+        )
+    return pieces
+
+
+def _open_masks(path: Path, unreadable: list[str]) -> tuple[Iterable[np.ndarray], np.ndarray | None]:
+    """The masks in order, and their frame numbers if they have any."""
+    if not path.exists():
+        raise GaitfuseError(f"{path}: does not exist")
     if path.is_dir():
         names = image_names(path)
+        if len(names) == 1 and is_mask_file(path / names[0]):
+            return read_mask_file(path / names[0]), None
+        _check_count(len(names), path)
         numbers = frame_numbers([name.rpartition(".")[0] for name in names], path)
-        masks = _decoded([f"{path}{os.sep}{names[index]}" for index in numbers.argsort()], unreadable)
-        numbers = np.sort(numbers)
-    elif path.suffix.lower() in ARRAY_SUFFIXES or not path.exists():
-        masks = stack = _mask_stack(path)
-        numbers = np.arange(len(stack))
-    else:
-        raise GaitfuseError(f"{path}: silhouettes are a folder of mask images, or a .npy or .pkl array")
-    if not 0 < len(numbers) <= MAX_FRAMES:
-        raise GaitfuseError(f"{path}: has {len(numbers):,} mask images; a walk has 1 to {MAX_FRAMES:,}")
-    try:
-        images, kept = align_silhouettes(masks, style)
-    except GaitfuseError as error:
-        raise GaitfuseError(f"{path}: {error}") from None
-    if not len(kept):
-        raise GaitfuseError(unreadable[0] if unreadable else f"{path}: every mask is empty")
-    notes = [f"{len(unreadable)} masks were skipped: {format_list(unreadable, 2)}"] if unreadable else []
-    if len(kept) + len(unreadable) < len(numbers) / 2:
-        notes.append(f"{len(numbers) - len(kept) - len(unreadable)} of {len(numbers)} masks are empty")
-    return Silhouettes(numbers[kept], images, numbers, notes)
+        files = [f"{path}{os.sep}{names[index]}" for index in numbers.argsort()]
+        return _read_images(files, unreadable), np.sort(numbers)
+    if path.suffix.lower() in ARRAY_SUFFIXES:
+        stack = _read_stack(path)
+        _check_count(len(stack), path)
+        return stack, None
+    if path.suffix.lower() in IMAGE_SUFFIXES or is_video(path):
+        return read_mask_file(path), None
+    raise GaitfuseError(f"{path}: silhouettes are a folder of images, an array, a mask video or a multi-page image")
+
+
+def _check_count(count: int, path: Path) -> None:
+    if not 0 < count <= MAX_FRAMES:
+        raise GaitfuseError(f"{path}: has {count:,} masks; a walk has 1 to {MAX_FRAMES:,}")
+
+
+def _check_masks(masks: Iterable[np.ndarray], path: Path) -> Iterator[np.ndarray]:
+    """Pass the masks on, and refuse them if the first few that show anything are no silhouettes."""
+    causes: list[str | None] = []
+    for count, mask in enumerate(masks, 1):
+        if count > MAX_FRAMES:
+            raise GaitfuseError(f"{path}: has more than the {MAX_FRAMES:,} frames that a walk may have")
+        if len(causes) < _CHECKED_FRAMES and None not in causes and mask.any():
+            causes.append(_why_no_silhouette(subtract_background(mask)))
+        yield mask
+    if causes and None not in causes:
+        raise GaitfuseError(f"{path}: {causes[0]}")
+
+
+def _why_no_silhouette(mask: np.ndarray) -> str | None:
+    if mask.dtype == np.uint8 and is_photograph(mask[::4, ::4]):
+        return "its images look like photographs, not masks"
+    return AVERAGED if is_averaged(mask) else None
+
+
+def _read_images(paths: list[str], unreadable: list[str]) -> Iterator[np.ndarray]:
+    """One at a time, since masks can be large. An empty mask stands in for one that cannot be read."""
+    for path in paths:
+        try:
+            yield read_mask_image(path)
+        except GaitfuseError as error:
+            unreadable.append(str(error))
+            yield np.empty((0, 0), np.uint8)
 
 
 def is_mask_stack(array: np.ndarray) -> bool:
-    return (array.ndim == 3 or (array.ndim == 4 and 1 in array.shape[1::2])) and min(_frames(array).shape[1:]) >= 16
+    one_channel = array.ndim == 3 or (array.ndim == 4 and 1 in (array.shape[1], array.shape[3]))
+    return one_channel and min(_drop_channel_axis(array).shape[1:]) >= 16
 
 
-def _frames(array: np.ndarray) -> np.ndarray:
-    return array if array.ndim == 3 else array[:, 0] if array.shape[1] == 1 else array[..., 0]
+def _drop_channel_axis(array: np.ndarray) -> np.ndarray:
+    if array.ndim == 3:
+        return array
+    return array[:, 0] if array.shape[1] == 1 else array[..., 0]
 
 
-def _mask_stack(path: Path) -> np.ndarray:
-    if not path.exists():
-        raise GaitfuseError(f"{path}: does not exist")
+def _read_stack(path: Path) -> np.ndarray:
     array = read_array(path)
     if not is_mask_stack(array):
         raise GaitfuseError(f"{path}: holds an array of {array.shape}, and masks are (frames, height, width)")
-    stack = _frames(array)
+    stack = _drop_channel_axis(array)
     if _has_frames_last(stack):
         raise GaitfuseError(f"{path}: its {array.shape} seems to be (height, width, frames); put the frames first")
     return stack
@@ -85,46 +162,3 @@ def _has_frames_last(stack: np.ndarray) -> bool:
     """Then each supposed frame is one row over time: a band from side to side, with margins above and below."""
     shown = [frame > 0 for frame in stack[:: len(stack) // 16 + 1] if frame.max() > 0]
     return bool(shown) and np.mean([frame.any(0).all() and not frame[[0, -1]].any() for frame in shown]).item() > 0.6
-
-
-def _decoded(paths: list[str], unreadable: list[str]) -> Iterator[np.ndarray]:
-    """One at a time, since masks can be large. An unreadable one stands as an empty one."""
-    for path in paths:
-        try:
-            yield _as_mask(_decode(path), path)
-        except GaitfuseError as error:
-            unreadable.append(str(error))
-            yield np.empty((0, 0), np.uint8)
-
-
-def _decode(path: str) -> np.ndarray:
-    with wrap_errors(path, "is not a readable image", OSError, cv2.error, Image.DecompressionBombError):
-        with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (a Path costs a tenth of a small decode)
-            data = file.read()
-        if data.startswith(_PNG):
-            width, height = int.from_bytes(data[16:20]), int.from_bytes(data[20:24])
-        else:
-            with Image.open(path) as header:
-                width, height = header.size
-        if width * height > MAX_PIXELS:
-            raise GaitfuseError(f"{path}: is {width} × {height} pixels; the limit is 8192 × 8192")
-        image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
-    if image is None:
-        raise GaitfuseError(f"{path}: is damaged or cut short")
-    return image
-
-
-def _as_mask(image: np.ndarray, path: str) -> np.ndarray:
-    """One channel."""
-    if image.ndim == 2:
-        return image
-    if image.shape[2] in (2, 4) and image[..., -1].min() != image[..., -1].max():  # a cut-out
-        return image[..., -1]
-    sample = _brightest(image[::4, ::4])
-    if np.mean((sample > 40) & (sample < 215)) > 0.7 and len(np.unique(sample)) > 32:
-        raise GaitfuseError(f"{path}: looks like a photograph, not a mask")
-    return _brightest(against_background(image[..., :3]))
-
-
-def _brightest(image: np.ndarray) -> np.ndarray:
-    return np.maximum.reduce([image[..., channel] for channel in range(3)])  # far faster than along the last axis
