@@ -39,14 +39,22 @@ def test_the_evaluation_page(dataset, model_file, cli, opened, tmp_path):
     index = shutil.copytree(dataset.path, tmp_path / "data") / "index.jsonl"
     index.write_text(index.read_text().replace('"090"', '"<script>$x^$</script>"').replace('"sim0-0007"', '"<i>"'))
     assert Dataset(tmp_path / "data")[-1].person == "<i>"
-    result = cli("evaluate", model_file, "--data", tmp_path / "data", "--report", tmp_path / "a.html", "--json").json
+    index.write_text(index.read_text().replace('"changed"', '"$x^$"'))
+    options = ["--set", "each_condition=true", "--report", tmp_path / "a.html", "--json"]
+    result = cli("evaluate", model_file, "--data", tmp_path / "data", *options).json
     page = opened(tmp_path / "a.html")
     low, high = result["intervals"]["cross-view"]["rank1"]
-    row = page.locator("#scores tr", has_text="cross-view").inner_text().split()
+    row = page.locator("#scores tr", has_text="cross-view").first.inner_text().split()
     assert row[:4] == ["cross-view", "30", f"{result['scores']['cross-view']['rank1']:.1f}", f"{low:.1f}–{high:.1f}"]
     assert "<script>$x^$</script>" in page.locator("table.views").first.inner_text() and not page.locator("i").count()
     pictures = page.evaluate("[...document.images].map(image => image.alt)")
-    assert {"CMC curve", "t-SNE plot", "Feature maps"} <= set(pictures) and pictures.count("A walk") == 13
+    assert {"CMC curve", "Verification DET curve", "Identification DET curve", "t-SNE plot", "Feature maps"} <= set(
+        pictures
+    )
+    open_set = page.locator("#open-set tr", has_text="cross-view").first.inner_text().split()
+    assert f"{result['scores']['cross-view']['DIR@FPIR=10%']:.1f}" in open_set
+    assert result["counting"]["strangers"] in page.inner_text("body")
+    assert pictures.count("A walk") == 13
     assert "simulated" in page.title()
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from gaitfuse.data.store import Dataset, Record
 from gaitfuse.errors import GaitfuseError, format_list
+from gaitfuse.evaluation.counting import describe_counting
 from gaitfuse.evaluation.metrics import score_selection
 from gaitfuse.evaluation.protocols import ProtocolLike, load_protocol
 from gaitfuse.evaluation.results import ProtocolResult
@@ -31,6 +32,8 @@ class Evaluation:
     result: ProtocolResult
     notes: list[str]
     keypoint_noise: float
+    unscored: int
+    """How many test walks are not among `records`."""
 
     @property
     def scoring(self) -> ProtocolResult:  # TEMPORARY
@@ -46,12 +49,13 @@ class Evaluation:
             "scores": self.result.scores(),
             "intervals": {name: row.intervals() for name, row in rows.items()},
             "probes": {name: int(row.counted.any(1).sum()) for name, row in rows.items()},
-            "gallery": {name: row.gallery_size for name, row in rows.items()},
+            "gallery": {name: len(row.gallery) for name, row in rows.items()},
             "by_view": {
                 name: {"views": row.views, "rank1": row.rank1_by_view().tolist()}
                 for name, row in rows.items()
                 if row.views
             },
+            "counting": describe_counting(self.result, len(self.records), self.unscored, len(self.dataset.dropped)),
             "data": str(self.dataset.path),
             "simulated": self.dataset.header.layout == "simulated",
             "people": len({name_key(person) for person in {record.person for record in self.records}} - {""}),
@@ -74,13 +78,16 @@ def evaluate_model(
     keypoint_noise: float = 0.0,
 ) -> Evaluation:
     """On the test split, or on `records`. `keypoint_noise` is a standard deviation in pixels of the maps' canvas."""
-    records, left_out = embeddable_records(recognizer, dataset, dataset.part("test") if records is None else records)
+    given = dataset.part("test") if records is None else records
+    records, left_out = embeddable_records(recognizer, dataset, given)
     records, selection, notes = select_walks(dataset, records, protocol, protocol_settings)
     embeddings = recognizer.embed(_read_walks(dataset, records, keypoint_noise), len(records))
     result = score_selection(check_embeddings(embeddings), selection)
     training_notes = _training_notes(recognizer.card, dataset, {record.person for record in records})
     notes = [*training_notes, *left_out, *notes, *result.notes, *dataset.header.notes]
-    return Evaluation(dataset, recognizer.card, records, embeddings, result, notes, keypoint_noise)
+    return Evaluation(
+        dataset, recognizer.card, records, embeddings, result, notes, keypoint_noise, len(given) - len(records)
+    )
 
 
 def embeddable_records(

@@ -106,7 +106,7 @@ def _score_row(embeddings: np.ndarray, selection: Selection, selected: SelectedR
     sessions = cameras if selection.protocol.exclude_same_camera else np.arange(len(people))
     ranks = rank(embeddings, probes, groups, searched, people, sessions)
     counted = searched if views else ranks.first_match > 0
-    return RowResult(probes, people[probes], probe_views, views, len(gallery), counted, ranks)
+    return RowResult(probes, people[probes], probe_views, views, gallery, counted, ranks)
 
 
 def _omissions(result: RowResult, selection: Selection, row: ProtocolRow) -> Iterator[str]:

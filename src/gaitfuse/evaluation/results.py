@@ -26,7 +26,8 @@ class RowResult:
     probe_views: np.ndarray
     views: list[str]
     """The groups' names. A pooled gallery has none."""
-    gallery_size: int
+    gallery: np.ndarray
+    """Indices of walks."""
     counted: np.ndarray
     """(probes, groups): the searches that count towards rank-k."""
     ranks: Ranks

@@ -1,6 +1,8 @@
 """Charts, as RGB arrays."""
 
+import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import cv2
 import matplotlib
@@ -8,7 +10,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
+from numpy.typing import ArrayLike
 
+from gaitfuse.names import name_key
 from gaitfuse.scoring.distance import distances
 
 _MOST_PEOPLE, _MOST_WALKS = 20, 30
@@ -26,21 +31,48 @@ def _rendered(axes: Axes) -> np.ndarray:
     return np.asarray(canvas.buffer_rgba())[..., :3]
 
 
-def cmc(curves: Mapping[str, Sequence[float]]) -> np.ndarray:
-    axes = _axes(5, 3.6)
-    for name, curve in curves.items():
-        axes.plot(range(1, len(curve) + 1), curve, marker=".", label=name, clip_on=False)
-    axes.set(xlabel="Rank", ylabel="Probes matched (%)", xticks=(1, 5, 10, 15, 20), ylim=(0, 100))
+def _curves(curves: Mapping[str, tuple[ArrayLike, ArrayLike]], **style: Any) -> Axes:
+    """The legend is below the axes, so that it covers no curve however many there are."""
+    axes = _axes(5, 3.5 + 0.19 * math.ceil(len(curves) / 2))
+    axes.set_prop_cycle(cycler(linestyle=["-", "--", ":"]) * cycler(color=matplotlib.color_sequences["tab10"]))
+    lines = [axes.plot(x, y, **style)[0] for x, y in curves.values()]
+    legend = axes.figure.legend(lines, list(curves), loc="outside lower center", ncols=2, frameon=False, fontsize=8)
+    for label in legend.get_texts():
+        label.set_parse_math(False)  # users' names stay text
     axes.grid(alpha=0.25)
-    axes.legend(loc="lower right", frameon=False)
+    return axes
+
+
+def cmc(curves: Mapping[str, Sequence[float]]) -> np.ndarray:
+    """Cumulative match curves, each from rank 1 and in per cent."""
+    axes = _curves(
+        {name: (range(1, len(curve) + 1), curve) for name, curve in curves.items()}, marker=".", clip_on=False
+    )
+    axes.set(xlabel="Rank", ylabel="Probes matched (%)", xticks=(1, 5, 10, 15, 20), ylim=(0, 100))
+    return _rendered(axes)
+
+
+def det(curves: Mapping[str, tuple[np.ndarray, np.ndarray] | None], x_label: str, y_label: str) -> np.ndarray | None:
+    """Detection error trade-off curves: the rates of false matches and of misses, as fractions."""
+    points = {}
+    for name, curve in curves.items():
+        if curve is not None:
+            false_matches, misses = curve
+            points[name] = 100 * false_matches[false_matches > 0], 100 * misses[false_matches > 0]
+    if not points:
+        return None
+    axes = _curves(points, drawstyle="steps-post")
+    lowest = min(false_matches[0] for false_matches, _ in points.values())
+    axes.set(xscale="log", xlim=(np.clip(lowest, 0.001, 1), 100), ylim=(0, 100), xlabel=x_label, ylabel=y_label)
+    axes.xaxis.set_major_formatter("{x:g}")
     return _rendered(axes)
 
 
 def tsne(embeddings: np.ndarray, people: Sequence[str]) -> np.ndarray | None:
-    """GaitMAFF's figure 5, on our own distance, for as many people as colours can tell apart."""
+    """A t-SNE plot (GaitMAFF's figure 5) of the walks' distances, for as many people as colours can tell apart."""
     from sklearn.manifold import TSNE
 
-    labels = np.asarray(people)
+    labels = np.array([name_key(person) for person in people])
     groups = [np.flatnonzero(labels == name)[:_MOST_WALKS] for name in np.unique(labels[labels != ""])[:_MOST_PEOPLE]]
     rows = np.concatenate(groups)
     if len(rows) < 4:

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from gaitfuse.evaluation.evaluator import Evaluation
+from gaitfuse.evaluation.results import CLOSED_SET_METRICS
 from gaitfuse.inference.recognizer import Recognizer
 from gaitfuse.reports import charts
-from gaitfuse.reports.evaluation_text import provenance
+from gaitfuse.reports.evaluation_text import measured_open_set_metrics, provenance
 from gaitfuse.reports.pages import write_page
 from gaitfuse.reports.sheets import strip
 from gaitfuse.scoring.distance import distances
@@ -19,7 +20,7 @@ _MISTAKES = 6
 def write_evaluation(
     evaluation: Evaluation, recognizer: Recognizer, path: Path, baseline: dict[str, Any] | None = None
 ) -> None:
-    summary, records = evaluation.summary, evaluation.records
+    summary, records, rows = evaluation.summary, evaluation.records, evaluation.result.rows
     sample = evaluation.dataset.walk(records[0])
     write_page(
         "evaluation.html",
@@ -27,7 +28,19 @@ def write_evaluation(
         summary=summary,
         provenance=provenance(summary),
         baseline=baseline,
-        cmc=charts.cmc({name: row.cmc_curve() for name, row in evaluation.result.rows.items()}),
+        cmc=charts.cmc({name: row.cmc_curve() for name, row in rows.items()}),
+        closed_set_metrics=CLOSED_SET_METRICS,
+        open_set_metrics=measured_open_set_metrics(summary),
+        verification_det=charts.det(
+            {name: row.ranks.pairs.det_curve() for name, row in rows.items()},
+            "Different people's pairs accepted (FAR, %)",
+            "One person's pairs rejected (FRR, %)",
+        ),
+        identification_det=charts.det(
+            {name: row.searches().det_curve() for name, row in rows.items()},
+            "Strangers named (FPIR, %)",
+            "Enrolled people missed (FNIR, %)",
+        ),
         tsne=charts.tsne(evaluation.embeddings, [record.person for record in records]),
         sample=strip(sample),
         features=charts.feature_maps(recognizer.feature_map(sample)),

@@ -1,10 +1,13 @@
 """An evaluation as plain text."""
 
+from textwrap import fill
 from typing import Any
 
 from gaitfuse.errors import printable
 from gaitfuse.evaluation.results import CLOSED_SET_METRICS, OPEN_SET_METRICS
 from gaitfuse.reports.text import table
+
+_LINE_WIDTH = 100
 
 
 def provenance(summary: dict[str, Any]) -> dict[str, str]:
@@ -46,5 +49,12 @@ def _open_set_table(summary: dict[str, Any]) -> str:
 def evaluation_text(summary: dict[str, Any]) -> str:
     facts = [printable(f"{name + ':':12}{fact}") for name, fact in provenance(summary).items()]
     notes = [printable(f"note: {note}") for note in summary["notes"]]
-    sections = ["\n".join(facts), _closed_set_table(summary), _open_set_table(summary), "\n".join(notes)]
+    counting = [fill(f"{subject}: {statement}", _LINE_WIDTH) for subject, statement in summary["counting"].items()]
+    sections = [
+        "\n".join(facts),
+        _closed_set_table(summary),
+        _open_set_table(summary),
+        "\n".join(counting),
+        "\n".join(notes),
+    ]
     return "\n\n".join(filter(None, sections))
