@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import torch
 
-from gaitfuse import skeleton_maps
+from gaitfuse import Walk, skeleton_maps
 
 COMMAND = [sys.executable, "-m", "gaitfuse"]
 QUICK = {"steps": 3, "batch.people": 2, "batch.walks": 2, "batch.frames": 3}
@@ -68,12 +68,30 @@ def openpose(*people):
 
 def plain_embedding(model, walk):
     """The whole walk through the plain module at once."""
-    silhouettes = None if walk.silhouettes is None else torch.tensor(walk.silhouettes)[None, None] / 255
-    maps = None
-    if walk.keypoints is not None:
-        maps = torch.tensor(skeleton_maps(walk.keypoints, model.config.map_style)).transpose(0, 1)[None]
+    spec, silhouettes, maps = model.card.spec, None, None
+    if walk.silhouettes is not None and "silhouettes" in spec.modalities:
+        silhouettes = torch.tensor(walk.silhouettes)[None, None] / 255
+    if spec.raw_keypoints:
+        maps = torch.tensor(walk.keypoints * (walk.keypoints[..., 2:] > 0))[None]
+    elif walk.keypoints is not None and "keypoints" in spec.modalities:
+        maps = torch.tensor(skeleton_maps(walk.keypoints, spec.map_style)).transpose(0, 1)[None].contiguous()
+    model.eval()
     with torch.no_grad():
-        return model.eval()(silhouettes, maps)[0].numpy()
+        if not spec.mirror:
+            return model(silhouettes, maps)[0].numpy()
+        sides = (silhouettes, maps), [None if clip is None else clip.flip(-1) for clip in (silhouettes, maps)]
+        parts = sum(model.project(model.refine(model.pool_trunks(model.frame_features(*side)))) for side in sides)
+        return model.normalize(parts / 2)[0].numpy()
+
+
+def walk_of_length(walks, frames):
+    arrays = (np.concatenate([getattr(walk, name) for walk in walks]) for name in ("silhouettes", "keypoints"))
+    return Walk(*(np.resize(array, (frames, *array.shape[1:])) for array in arrays))
+
+
+def assert_embeds_as_plain(recognizer, model, walks, tolerance=1e-4):
+    for found, walk in zip(recognizer.embed(walks), walks, strict=True):
+        assert relative_error(found, plain_embedding(model, walk)) < tolerance
 
 
 def scrambled(model):

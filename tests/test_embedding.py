@@ -10,14 +10,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import plain_embedding, relative_error, scrambled
+from helpers import assert_embeds_as_plain, relative_error, scrambled, walk_of_length
 
-from gaitfuse import GaitfuseError, Recognizer, Walk, create_model, list_models
+from gaitfuse import GaitfuseError, Recognizer, create_model, list_models
+from gaitfuse.acceleration.training import use_kernels
 from gaitfuse.errors import GaitfuseWarning
 from gaitfuse.inference.engines import TapeEngine
 from gaitfuse.inference.export import export_onnx
+from gaitfuse.inference.snapshot import Snapshot
 from gaitfuse.kernels.memory import allocate, memory_pool
-from gaitfuse.kernels.training import use_kernels
 from gaitfuse.models.blocks import Conv
 from gaitfuse.models.gaitmaff import WFFM
 
@@ -25,7 +26,7 @@ SMALL = {"widths": (16, 16, 24, 32), "stem_stride": 2, "strips": 4, "embedding":
 VARIANTS = [
     ("gaitmaff-lite", {}),
     ("gaitmaff-lite", {"widths": (6, 10, 12), "fusion": "concatenate", "temporal_pooling": "mean"}),
-    ("gaitcsf-lite", {"either_input": True, "temporal_pooling": "mean", "unit_length": True, "mirror": True}),
+    ("gaitflex", {"mirror": True, "sfl": True}),
     ("gaitbase", SMALL),
     ("deepgaitv2", SMALL | {"block": "3d"}),
     ("skeletongait++", SMALL),
@@ -33,21 +34,16 @@ VARIANTS = [
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
 
-def of_length(walks, frames):
-    arrays = (np.concatenate([getattr(walk, name) for walk in walks]) for name in ("silhouettes", "keypoints"))
-    return Walk(*(np.resize(array, (frames, *array.shape[1:])) for array in arrays))
-
-
 def assorted(walks, model):
-    chosen = [of_length(walks[start:], frames) for start, frames in enumerate((1, 2, 17, 141))]
-    if not model.config.needs_every_input:
+    chosen = [walk_of_length(walks[start:], frames) for start, frames in enumerate((1, 2, 17, 141))]
+    if model.card.spec.either_input:
         chosen += [replace(chosen[2], keypoints=None), replace(chosen[3], silhouettes=None)]
     return chosen
 
 
-def assert_embeds_as_plain(recognizer, model, walks, tolerance=1e-4):
-    for found, walk in zip(recognizer.embed(walks), walks, strict=True):
-        assert relative_error(found, plain_embedding(model, walk)) < tolerance
+def tape_engine(model, frames, device="cpu", half=False):
+    """The GPU's path, by default on the CPU."""
+    return TapeEngine(Snapshot.of(model), torch.device(device), half, frames)
 
 
 @pytest.mark.parametrize("name", list_models())
@@ -55,15 +51,15 @@ def test_every_model_embeds_as_its_plain_module_and_is_left_unchanged(name, walk
     model = scrambled(create_model(name))
     before, recognizer = copy.deepcopy(model.state_dict()), Recognizer(model, "cpu")
     assert model.training and all(torch.equal(before[key], value) for key, value in model.state_dict().items())
-    assert_embeds_as_plain(recognizer, model, [of_length(walks, 13)])
+    assert_embeds_as_plain(recognizer, model, [walk_of_length(walks, 13)])
 
 
 @pytest.mark.parametrize(("name", "overrides"), VARIANTS)
 @pytest.mark.parametrize("engine", ["kernels", "tape", pytest.param("gpu", marks=needs_gpu)])
 def test_walks_of_any_length_are_embedded_whole(name, overrides, engine, walks):
     model = scrambled(create_model(name, **overrides))
-    if engine == "tape":  # the GPU's path, on the CPU
-        recognizer = Recognizer(TapeEngine(model, torch.device("cpu"), frames=64))
+    if engine == "tape":
+        recognizer = Recognizer(tape_engine(model, frames=64))
     else:
         recognizer = Recognizer(model, "cuda" if engine == "gpu" else "cpu")
     assert_embeds_as_plain(recognizer, model, assorted(walks, model))
@@ -72,16 +68,23 @@ def test_walks_of_any_length_are_embedded_whole(name, overrides, engine, walks):
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
 def test_bfloat16_stays_close(device, walks):
     model = scrambled(create_model("gaitmaff-lite"))
-    engine = TapeEngine(model, torch.device(device), half=True, frames=48)
+    engine = tape_engine(model, 48, device, half=True)
     assert_embeds_as_plain(Recognizer(engine), model, walks[:2], tolerance=0.03)
 
 
 @pytest.mark.parametrize("name", ["gaitmaff-lite", "gaitcsf-lite"])
-def test_the_compiler_captures_the_tape_s_network_whole(name, walks):
+def test_the_compiler_captures_the_tape_s_network_whole_and_once(name, walks):
     model = scrambled(create_model(name))
-    engine = TapeEngine(model, torch.device("cpu"), frames=32)
-    engine._features = torch.compile(engine._features, backend="eager", fullgraph=True, dynamic=False)
-    assert_embeds_as_plain(Recognizer(engine), model, [of_length(walks, frames) for frames in (5, 9, 40)])
+    engine = tape_engine(model, frames=32)
+    graphs = []
+
+    def backend(graph, _inputs):
+        graphs.append(graph)
+        return graph
+
+    engine._features = torch.compile(engine._features, backend=backend, fullgraph=True, dynamic=False)
+    assert_embeds_as_plain(Recognizer(engine), model, [walk_of_length(walks, frames) for frames in (5, 9, 40)])
+    assert len(graphs) == 1
 
 
 def test_a_walk_s_embedding_depends_on_no_other(walks):

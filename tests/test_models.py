@@ -55,7 +55,7 @@ def test_every_model_survives_its_file(name, walk, tmp_path):
     model, short = scrambled(create_model(name)), Walk(walk.silhouettes[:2], walk.keypoints[:2])
     save_model(model, tmp_path / "model.safetensors")
     embedding = plain_embedding(load_model(tmp_path / "model.safetensors"), short)
-    assert embedding.shape == (model.config.parts, model.config.embedding)
+    assert embedding.shape == model.card.spec.shape
     np.testing.assert_array_equal(embedding, plain_embedding(model, short))
 
 
@@ -89,6 +89,7 @@ def test_mistakes_are_named():
         ("gaitmaff", {"width": 3}, "unknown key 'width'"),
         ("gaitmaff", {"regions": (8, 8)}, "add up to 64"),
         ("gaitcsf", {"strips": 5}, "5 strips"),
+        ("gaitcsf", {"mirror": True}, "'mirror', which belongs to the model gaitflex"),
     ]:
         with pytest.raises(GaitfuseError, match=message):
             create_model(name, **overrides)
@@ -145,9 +146,16 @@ def test_a_model_file_is_not_believed_about_its_size(tmp_path):
         load_model(tmp_path / "huge.safetensors")
 
 
-def test_a_mirrored_model_gives_the_mean_of_a_walk_and_its_mirror_image():
-    plain, mirrored = (create_model("gaitcsf-lite", mirror=mirror).eval() for mirror in (False, True))
-    mirrored.load_state_dict(plain.state_dict())
-    clips = torch.rand(2, 1, 3, 64, 44), torch.rand(2, 2, 3, 64, 44)
-    torch.testing.assert_close(mirrored(*clips), (plain(*clips) + plain(*(clip.flip(-1) for clip in clips))) / 2)
-    torch.testing.assert_close(mirrored.train()(*clips), plain.train()(*clips))
+def test_inference_averages_a_walk_and_its_mirror_image(walk):
+    model = scrambled(create_model("gaitflex", inputs="silhouettes", unit_length=False, mirror=True)).eval()
+    clips = torch.tensor(walk.silhouettes)[None, None] / 255
+    own, mirrored = (model(side, None).detach() for side in (clips, clips.flip(-1)))
+    assert relative_error(own, mirrored) > 1e-3
+    assert relative_error(Recognizer(model, "cpu").embed(walk), (own + mirrored) / 2) < 1e-5
+
+
+def test_each_modality_alone_is_what_a_walk_without_the_other_gives():
+    model = scrambled(create_model("gaitflex", sfl=True)).eval()
+    silhouettes, maps = torch.rand(2, 1, 2, 64, 44), torch.rand(2, 2, 2, 64, 44)
+    alone = model.each_modality_alone(model.refine(model.pool_trunks(model.frame_features(silhouettes, maps))))
+    torch.testing.assert_close(list(map(model.embed, alone)), [model(silhouettes, None), model(None, maps)])

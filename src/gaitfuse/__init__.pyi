@@ -22,8 +22,10 @@ from .features.maps import skeleton_maps as skeleton_maps
 from .gallery.gallery import Gallery as Gallery
 from .gallery.gallery import Match as Match
 from .inference.recognizer import Recognizer as Recognizer
-from .models.config import list_models as list_models
+from .models.pooled import PooledModel as PooledModel
 from .models.registry import create_model as create_model
+from .models.registry import list_models as list_models
+from .models.registry import register_model as register_model
 from .plugins import load_plugin as load_plugin
 from .progress import Progress as Progress
 from .progress import on_progress as on_progress

@@ -9,16 +9,15 @@ from gaitfuse.cli.common import Json, Overwrite, command_group, show
 from gaitfuse.errors import GaitfuseError, require_extra
 
 if TYPE_CHECKING:
-    from gaitfuse.models.base import GaitModel
+    from torch import nn
 
 commands = command_group("Inspect, import and export models.")
 
 
-def _network(name: str) -> "GaitModel":
+def _open_model(name: str) -> "nn.Module":
     from gaitfuse.inference.recognizer import model_path
-    from gaitfuse.models.config import list_models
     from gaitfuse.models.file import load_model
-    from gaitfuse.models.registry import create_model
+    from gaitfuse.models.registry import create_model, list_models
 
     if name == "gei":
         raise GaitfuseError("gei is the mean silhouette: it has no network")
@@ -28,16 +27,16 @@ def _network(name: str) -> "GaitModel":
 @commands.command("list")
 def list_(json: Json = False) -> None:
     """Name the ready models, the architectures, and the shipped recipes and studies."""
-    from gaitfuse.models.config import list_models
+    from gaitfuse.models.registry import READY_MODELS, list_models
     from gaitfuse.training.recipe import list_shipped
 
     names = {
-        "ready": ["default", "gei"],
+        "ready": READY_MODELS,
         "architectures": list_models(),
         "recipes": list_shipped("recipes"),
         "studies": list_shipped("studies"),
     }
-    show(names, "\n".join(f"{kind}: {', '.join(own)}" for kind, own in names.items()), json)
+    show(names, "\n".join(f"{kind}: {', '.join(listed)}" for kind, listed in names.items()), json)
 
 
 @commands.command()
@@ -45,16 +44,18 @@ def info(
     model: Annotated[str, typer.Argument(help="default, a model file or an architecture.")], json: Json = False
 ) -> None:
     """Show a model's size, its arithmetic and the input that it needs."""
+    from gaitfuse.models.building import card_of
     from gaitfuse.models.cost import measure_cost
 
-    network = _network(model)
-    card, config = network.card, network.config
+    network = _open_model(model)
+    card = card_of(network).redacted()
+    inputs = ["raw keypoints"] if card.spec.raw_keypoints else card.spec.modalities
     facts = {
         "name": card.name,
         **measure_cost(network),
-        "inputs": (" and " if config.needs_every_input else " or ").join(config.modalities),
+        "inputs": (" or " if card.spec.either_input else " and ").join(inputs),
         "alignment": card.alignment,
-        "embedding": [config.parts, config.embedding],
+        "embedding": list(card.spec.shape),
         "step": card.step,
         "recipe": card.recipe_name,
         "changes": card.changes,
@@ -77,13 +78,15 @@ def import_(
 ) -> None:
     """Turn an OpenGait checkpoint into a model file."""
     from gaitfuse.files import refuse_to_overwrite
+    from gaitfuse.models.building import card_of
     from gaitfuse.models.file import save_model
     from gaitfuse.models.opengait import import_checkpoint
 
     refuse_to_overwrite(out, overwrite, [".safetensors"])
     model = import_checkpoint(checkpoint, neck=neck)
     save_model(model, out)
-    show(None, f"{out}: {model.card.name}, step {model.card.step:,}", False)
+    card = card_of(model)
+    show(None, f"{out}: {card.name}, step {card.step:,}", False)
 
 
 @commands.command()
@@ -95,7 +98,7 @@ def export(model: str, out: Annotated[Path, typer.Argument(metavar="OUT.onnx")],
     if out.suffix.lower() != ".onnx":
         raise GaitfuseError(f"{out}: an exported model's name ends in .onnx")
     refuse_to_overwrite(out, overwrite, [".onnx"])
-    export_onnx(_network(model), out)
+    export_onnx(_open_model(model), out)
     show(None, str(out), False)
 
 

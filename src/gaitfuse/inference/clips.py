@@ -9,16 +9,18 @@ import numpy as np
 from gaitfuse.errors import GaitfuseError, warn
 from gaitfuse.features.alignment import ALIGNERS
 from gaitfuse.features.maps import MAP_STYLES
+from gaitfuse.features.skeleton import clean_keypoints
 from gaitfuse.models.card import ModelCard
-from gaitfuse.walk import HEIGHT, WIDTH, Walk
+from gaitfuse.walk import Walk
 
 
 class Window(NamedTuple):
-    silhouettes: np.ndarray | None
-    maps: np.ndarray | None
-    """Each float32 (1, channel, time, 64, 44)."""
+    stacked: np.ndarray
+    """A batch of one clip, in float32, with zeros for a modality that the walk lacks."""
+    present: tuple[bool, bool]
+    """Whether it holds silhouettes, and keypoints."""
     own: slice
-    """The frames that count. The rest are there for temporal kernels to see."""
+    """The frames to pool. The rest are context for temporal kernels."""
     length: int
     share: float
     """Its own frames, as a share of the walk so far."""
@@ -26,10 +28,10 @@ class Window(NamedTuple):
 
 class Clip:
     def __init__(self, walk: Walk, card: ModelCard) -> None:
-        self.walk, self._config = walk, card.config
-        if lacking := card.config.missing_modalities(walk.modalities):
-            raise GaitfuseError(f"{walk.name}: has no {' or '.join(lacking)}, which {card.name} needs")
-        self._silhouettes = walk.silhouettes if "silhouettes" in card.config.modalities else None
+        self.walk, self._spec = walk, card.spec
+        if missing := card.spec.missing_modalities(walk.modalities):
+            raise GaitfuseError(f"{walk.name}: has no {' or '.join(missing)}, which {card.name} needs")
+        self._silhouettes = walk.silhouettes if "silhouettes" in card.spec.modalities else None
         self._realign = None
         if self._silhouettes is not None and card.alignment and walk.alignment not in (None, card.alignment):
             warn(
@@ -37,38 +39,38 @@ class Clip:
                 f"was trained on; for exact scores import the masks with `alignment={card.alignment!r}`"
             )
             self._realign = ALIGNERS[card.alignment]
-        place, self._draw = MAP_STYLES[card.config.map_style]
-        self._placed = None if walk.keypoints is None or card.config.inputs == "silhouettes" else place(walk.keypoints)
+        place, self._draw = MAP_STYLES[card.spec.map_style]
+        self._keypoints = None
+        if walk.keypoints is not None and "keypoints" in card.spec.modalities:
+            self._keypoints = clean_keypoints(walk.keypoints) if card.spec.raw_keypoints else place(walk.keypoints)
 
     def fill(self, stacked: np.ndarray, frames: np.ndarray | slice) -> None:
-        """Write `frames` to (channel, time, 64, 44), with zeros for a modality that the walk lacks."""
-        silhouettes, maps = self._config.unstack(stacked[None])
+        """Write `frames` to an array of the spec's `clip_shape`, with zeros for a modality that the walk lacks."""
+        silhouettes, maps = self._spec.unstack(stacked[None])
         if self._silhouettes is not None:
             np.divide(self._aligned(self._silhouettes[frames]), np.float32(255), out=silhouettes[0, 0])
         elif silhouettes is not None:
             silhouettes[:] = 0
-        if maps is not None:
-            maps[0] = 0 if self._placed is None else self._draw(self._placed[frames]).swapaxes(0, 1)
+        if self._keypoints is not None:
+            keypoints = self._keypoints[frames]
+            maps[0] = keypoints if self._spec.raw_keypoints else self._draw(keypoints).swapaxes(0, 1)
+        elif maps is not None:
+            maps[:] = 0
 
     def _aligned(self, silhouettes: np.ndarray) -> np.ndarray:
         if self._realign is None:
             return silhouettes
         return np.array([before if (after := self._realign(before)) is None else after for before in silhouettes])
 
-    def windows(self, most_frames: int) -> Iterator[Window]:
-        """Pieces of nearly equal length that give together what the whole walk would."""
-        length, reach = len(self.walk), self._config.temporal_radius
-        pieces = 1 if length <= most_frames else -(-length // max(most_frames - 2 * reach, most_frames // 2))
-        for first, last in pairwise(piece * length // pieces for piece in range(pieces + 1)):
-            start, stop = max(first - reach, 0), min(last + reach, length)
-            stacked = np.empty((1, self._config.channels, stop - start, HEIGHT, WIDTH), np.float32)
+    def windows(self, max_frames: int) -> Iterator[Window]:
+        """Windows of nearly equal length that together give what the whole walk would; one, if the model needs it."""
+        length, radius = len(self.walk), self._spec.temporal_radius or 0
+        count = 1
+        if length > max_frames and self._spec.temporal_radius is not None:
+            count = -(-length // max(max_frames - 2 * radius, max_frames // 2))
+        present = self._silhouettes is not None, self._keypoints is not None
+        for first, last in pairwise(index * length // count for index in range(count + 1)):
+            start, stop = max(first - radius, 0), min(last + radius, length)
+            stacked = np.empty((1, *self._spec.clip_shape(stop - start)), np.float32)
             self.fill(stacked[0], slice(start, stop))
-            silhouettes, maps = self._config.unstack(stacked)
-            own = slice(first - start, last - start)
-            yield Window(
-                None if self._silhouettes is None else silhouettes,
-                None if self._placed is None else maps,
-                own,
-                stop - start,
-                (last - first) / last,
-            )
+            yield Window(stacked, present, slice(first - start, last - start), stop - start, (last - first) / last)

@@ -1,7 +1,11 @@
-"""Running a plain module: through our kernels on a CPU, and on a packed tape of walks on a GPU."""
+"""Running a module: on whole walks, in windows through the CPU kernels, or on a packed tape of walks on a GPU."""
 
 import copy
+import os
+import pickle
+import threading
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from itertools import groupby, islice
 from typing import Any
 
@@ -9,69 +13,149 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from gaitfuse.errors import GaitfuseError
+from gaitfuse.acceleration.inference import fuse
+from gaitfuse.errors import GaitfuseError, wrap_errors
 from gaitfuse.inference.clips import Clip, Window
-from gaitfuse.kernels.inference import fuse
+from gaitfuse.inference.snapshot import Snapshot
 from gaitfuse.kernels.memory import Pool, memory_pool
 from gaitfuse.kernels.tensors import workers
-from gaitfuse.models.base import GaitModel
 from gaitfuse.models.blocks import Conv
 from gaitfuse.models.card import ModelCard
-from gaitfuse.models.devices import can_compile, choose_device, exact_float32, with_channels_last
-from gaitfuse.models.file import model_fingerprint
+from gaitfuse.models.devices import can_compile, choose_device, exact_float32, to_device, with_channels_last
 from gaitfuse.threads import prefetch_map, usable_cores
-from gaitfuse.walk import HEIGHT, WIDTH, Walk
+from gaitfuse.walk import Walk
 
 LONG_WINDOW = 128  # frames; long enough that few are computed twice for temporal kernels
+_CPU = torch.device("cpu")
 
 
-def engine_for(model: GaitModel, device: str, precision: str) -> "KernelEngine | TapeEngine":
+def engine_for(model: nn.Module, device: str, precision: str) -> "ModuleEngine":
     chosen = choose_device(device)
     if precision not in ("float32", "bfloat16"):
         raise GaitfuseError(f"precision is float32 or bfloat16, not {precision!r}")
-    return KernelEngine(model) if chosen.type == "cpu" else TapeEngine(model, chosen, precision == "bfloat16")
+    return make_engine(model, chosen, half=precision == "bfloat16" and chosen != _CPU, tape=chosen.type != "cpu")
 
 
-class _ModuleEngine:
-    def __init__(self, model: GaitModel) -> None:
-        self._card = model.card
-        self.card: ModelCard | None = model.card
-        self.shape = model.config.parts, model.config.embedding
-        self.fingerprint = model_fingerprint(model)
+def make_engine(model: nn.Module, device: torch.device, *, half: bool, tape: bool, frames: int = 512) -> "ModuleEngine":
+    """The fastest engine that gives this model's `forward`. Only our own networks are known to suit a tape."""
+    snapshot = Snapshot.of(model)
+    if tape and snapshot.builtin:
+        return TapeEngine(snapshot, device, half, frames)
+    return (WindowEngine if snapshot.takes_windows else ModuleEngine)(snapshot, device, half)
 
 
-class KernelEngine(_ModuleEngine):
-    def __init__(self, model: GaitModel) -> None:
-        super().__init__(model)
-        self._model, self._pool = fuse(model), Pool()
+def _unpickle(kind: type["ModuleEngine"], arguments: bytes) -> "ModuleEngine":
+    return kind(*pickle.loads(arguments))
 
-    def feature_map(self, walk: Walk) -> Tensor:
-        config = self._model.config
-        # Without temporal kernels short windows cost nothing, and their activations stay in cache.
-        frames = LONG_WINDOW if config.temporal_radius else workers() * (6 if config.stem_stride == 1 else 32)
-        with torch.inference_mode(), memory_pool(self._pool):
-            pooled: Any = None
-            for window in Clip(walk, self._card).windows(frames):
-                silhouettes, maps = (None if clip is None else torch.from_numpy(clip) for clip in window[:2])
-                pooled = self._model.merge(pooled, self._model.pool(silhouettes, maps, window.own), window.share)
-            return self._model.refine(pooled)
+
+class ModuleEngine:
+    """Gives each whole walk to the model's `forward`."""
+
+    def __init__(self, snapshot: Snapshot, device: torch.device, half: bool = False) -> None:
+        self._snapshot, self._device, self._half = snapshot, device, half
+        self._arguments: tuple[Any, ...] = snapshot, device, half
+        self._spec = snapshot.card.spec
+        self.card: ModelCard | None = snapshot.card
+        self.shape, self.fingerprint = self._spec.shape, snapshot.fingerprint
+        # The snapshot stays plain, for pickling. On the CPU this copy shares its weights.
+        weights: dict[int, Any] = {id(weight): weight for weight in snapshot.model.parameters() if device == _CPU}
+        self._model = copy.deepcopy(snapshot.model, weights).to(device)
+        self._locks: dict[int, threading.Lock] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # As bytes, since `multiprocessing` would otherwise open a file descriptor for each tensor.
+        return _unpickle, (type(self), pickle.dumps(self._arguments))
 
     def embed(self, walks: Iterable[Walk]) -> Iterator[np.ndarray]:
+        name = self._snapshot.card.name
         for walk in walks:
-            yield self._model.embed(self.feature_map(walk))[0].numpy()
+            clip = Clip(walk, self._snapshot.card)
+            cause = f"{name} fails on its {len(walk):,} frames"
+            with self._exclusive(), self._float32(), torch.no_grad(), wrap_errors(walk.name, cause, RuntimeError):
+                embedding = self._embed_clip(clip)
+            if embedding.shape != (1, *self.shape):
+                raise GaitfuseError(f"{walk.name}: {name} gave {tuple(embedding.shape)}, not {(1, *self.shape)}")
+            yield embedding[0].float().cpu().numpy()
+
+    def _embed_clip(self, clip: Clip) -> Tensor:
+        (window,) = clip.windows(len(clip.walk))
+        with self._autocast():
+            return self._model(*self._inputs(window)).detach().clone()
+
+    def _inputs(self, window: Window) -> list[Tensor | None]:
+        clips = self._spec.unstack(to_device(window.stacked, self._device))
+        return [
+            self._snapshot.with_sides(clip) if given else None
+            for clip, given in zip(clips, window.present, strict=True)
+        ]
+
+    def _exclusive(self) -> AbstractContextManager[Any]:
+        """One thread at a time, since the tape, or a plug-in's module, keeps state between layers."""
+        # A forked child needs its own lock: a thread that it did not inherit may hold its parent's.
+        return self._locks.setdefault(os.getpid(), threading.Lock())
+
+    def _float32(self) -> AbstractContextManager[None]:
+        return nullcontext() if self._device == _CPU else exact_float32()
+
+    def _autocast(self) -> AbstractContextManager[Any]:
+        return torch.autocast(self._device.type, torch.bfloat16, self._half)
 
 
-class TapeEngine(_ModuleEngine):
+class WindowEngine(ModuleEngine):
+    """Takes a walk in windows, so that memory is bounded. On the CPU, our blocks run on the kernels."""
+
+    def __init__(self, snapshot: Snapshot, device: torch.device, half: bool = False) -> None:
+        super().__init__(snapshot, device, half)
+        self._pool = Pool()
+        if device == _CPU and not half:
+            fuse(self._model, snapshot.builtin)
+
+    def feature_map(self, walk: Walk) -> Tensor:
+        with self._exclusive(), self._float32():
+            return self._feature_map(Clip(walk, self._snapshot.card))
+
+    def _exclusive(self) -> AbstractContextManager[Any]:
+        return nullcontext() if self._snapshot.builtin else super()._exclusive()
+
+    def _embed_clip(self, clip: Clip) -> Tensor:
+        return self._model.embed(self._feature_map(clip))
+
+    def _feature_map(self, clip: Clip) -> Tensor:
+        model, pooled = self._model, None
+        with torch.inference_mode(), memory_pool(self._pool):
+            for window in clip.windows(self._window_length()):
+                pooled = model.over_time.merge(pooled, self._pool_window(window), window.share)
+            return model.refine(pooled)
+
+    def _pool_window(self, window: Window) -> Tensor:
+        with self._autocast():
+            trunks = self._model.frame_features(*self._inputs(window))
+        if not isinstance(trunks, list | tuple) or any(trunk.shape[2] != window.length for trunk in trunks):
+            raise GaitfuseError(
+                f"model {self._snapshot.card.name}: has a `temporal_radius`, so its frame_features must give a list "
+                "of tensors with a time step for each frame"
+            )
+        return self._model.pool_trunks([trunk[:, :, window.own].float() for trunk in trunks])
+
+    def _window_length(self) -> int:
+        if self._spec.temporal_radius or not self._snapshot.builtin:
+            return LONG_WINDOW
+        # Without temporal kernels short windows cost nothing, and their activations stay in cache.
+        return workers() * (6 if self._model.config.stem_stride == 1 else 32) // self._snapshot.sides
+
+
+class TapeEngine(ModuleEngine):
     """Walks of any lengths, laid end to end on a tape of fixed length, so that a GPU is full and compiles once.
 
-    A blank frame parts each window from the next, and is blanked again before every temporal kernel. That is the
+    A blank frame separates each window from the next, and is blanked again before every temporal kernel. That is the
     zero padding which the window would have had alone, so no walk affects another.
     """
 
-    def __init__(self, model: GaitModel, device: torch.device, half: bool = False, frames: int = 512) -> None:
-        super().__init__(model)
-        self._device, self._half, self._frames = device, half, frames
-        self._model = with_channels_last(copy.deepcopy(model).float().to(device)).eval().requires_grad_(False)
+    def __init__(self, snapshot: Snapshot, device: torch.device, half: bool = False, frames: int = 512) -> None:
+        super().__init__(snapshot, device, half)
+        self._arguments += (frames,)
+        self._frames = frames
+        with_channels_last(self._model)
         self._filled = torch.zeros(frames, 1, 1, device=device)
         for layer in self._model.modules():
             if isinstance(layer, Conv) and layer.span > 1:
@@ -85,7 +169,7 @@ class TapeEngine(_ModuleEngine):
     def embed(self, walks: Iterable[Walk]) -> Iterator[np.ndarray]:
         pooled = self._pooled(walks)
         while batch := list(islice(pooled, 64)):
-            with exact_float32():
+            with self._float32():
                 embeddings = self._model.embed(self._model.refine(torch.cat(batch)))
             yield from embeddings.cpu().numpy()
 
@@ -93,23 +177,25 @@ class TapeEngine(_ModuleEngine):
         return self._model.refine(next(self._pooled([walk])))
 
     def _pooled(self, walks: Iterable[Walk]) -> Iterator[Tensor]:
-        pieces = (piece for tape in self._tapes(walks) for piece in self._run(tape))
-        for _, own in groupby(pieces, lambda piece: piece[0]):
+        windows = (window for tape in self._tapes(walks) for window in self._run(tape))
+        for _, of_one_walk in groupby(windows, lambda window: window[0]):
             pooled: Any = None
-            for _, piece, share in own:
-                pooled = self._model.merge(pooled, piece, share)
+            for _, features, share in of_one_walk:
+                pooled = self._model.over_time.merge(pooled, features, share)
             yield pooled
 
     def _tapes(self, walks: Iterable[Walk]) -> Iterator[list[tuple[int, Window]]]:
-        def windows(walk: Walk) -> Iterable[Window]:
-            pieces = Clip(walk, self._card).windows(min(LONG_WINDOW, self._frames // 2))
+        """Each tape's windows, with the numbers of their walks."""
+
+        def cut(walk: Walk) -> Iterable[Window]:
+            windows = Clip(walk, self._snapshot.card).windows(min(LONG_WINDOW, self._frames // 2))
             # Drawn ahead, unless that would take much memory.
-            return list(pieces) if len(walk) <= 4 * LONG_WINDOW else pieces
+            return list(windows) if len(walk) <= 4 * LONG_WINDOW else windows
 
         tape, used = list[tuple[int, Window]](), 0
-        for number, pieces in enumerate(prefetch_map(windows, walks, min(usable_cores(), 8))):
-            for window in pieces:
-                if used + window.length > self._frames:
+        for number, windows in enumerate(prefetch_map(cut, walks, min(usable_cores(), 8))):
+            for window in windows:
+                if tape and used + window.length > self._frames:
                     yield tape
                     tape, used = [], 0
                 tape.append((number, window))
@@ -119,26 +205,23 @@ class TapeEngine(_ModuleEngine):
 
     @torch.no_grad()
     def _run(self, tape: list[tuple[int, Window]]) -> list[tuple[int, Tensor, float]]:
-        config, pinned = self._model.config, self._device.type == "cuda"
-        stacked = torch.zeros(1, config.channels, self._frames, HEIGHT, WIDTH, pin_memory=pinned)
-        filled, starts, at = torch.zeros_like(self._filled, device="cpu"), [], 0
+        pinned = self._device.type == "cuda"
+        stacked = torch.zeros(1, *self._spec.clip_shape(self._frames), pin_memory=pinned)
+        filled = torch.zeros(self._filled.shape, pin_memory=pinned)
+        starts, start = [], 0
         for _, window in tape:
-            for target, source in zip(config.unstack(stacked.numpy()), window[:2], strict=True):
-                if source is not None:
-                    target[:, :, at : at + window.length] = source
-            filled[at : at + window.length] = 1
-            starts.append(at)
-            at += window.length + 1
-        self._filled.copy_(filled, non_blocking=True)
-        with exact_float32(), torch.autocast(self._device.type, torch.bfloat16, self._half):
-            features = self._features(*config.unstack(stacked.to(self._device, non_blocking=True)))
-        pieces = []
-        for (number, window), start in zip(tape, starts, strict=True):
-            trunks = [
-                self._model.over_time(trunk[:, :, start + window.own.start : start + window.own.stop].float())
-                for trunk in features
-            ]
-            if not config.needs_every_input and len(trunks) == 2:
-                trunks = [trunk * (given is not None) for trunk, given in zip(trunks, window[:2], strict=True)]
-            pieces.append((number, torch.cat(trunks, 1), window.share))
-        return pieces
+            stacked.numpy()[:, :, start : start + window.length] = window.stacked
+            filled[start : start + window.length] = 1
+            starts.append(start)
+            start += window.length + 1
+        present = to_device(np.array([window.present for _, window in tape]), self._device)
+        with self._exclusive(), self._float32(), self._autocast():
+            self._filled.copy_(to_device(filled, self._device))
+            clips = self._snapshot.with_sides(to_device(stacked, self._device))
+            trunks = self._features(*self._spec.unstack(clips))
+        pooled = []
+        for (number, window), start, modalities in zip(tape, starts, present, strict=True):
+            own = slice(start + window.own.start, start + window.own.stop)
+            features = self._model.pool_trunks([trunk[:, :, own].float() for trunk in trunks])
+            pooled.append((number, self._model.drop_absent(features, modalities[None]), window.share))
+        return pooled

@@ -1,88 +1,146 @@
 """A model as an ONNX file that takes any number of frames."""
 
-import copy
 import logging
 import warnings
-from pathlib import Path
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from gaitfuse.errors import require_extra
-from gaitfuse.files import write_atomically
-from gaitfuse.models.base import GaitModel
+from gaitfuse.errors import GaitfuseError, require_extra, wrap_errors
+from gaitfuse.files import PathLike, as_path, write_atomically
+from gaitfuse.inference.onnx_engine import disable_onnx_telemetry, open_session
+from gaitfuse.inference.snapshot import Snapshot
+from gaitfuse.models.building import TYPICAL_CLIP, example_inputs
 from gaitfuse.models.card import METADATA_KEY
-from gaitfuse.models.file import model_fingerprint
-from gaitfuse.walk import HEIGHT, WIDTH
+from gaitfuse.models.spec import ModelSpec
 
-INPUT_NAMES = {"silhouettes": "silhouettes", "keypoints": "maps"}
+_CHECKED_LENGTHS = (1, 7, 45, 140)
 
 
-class _Streaming(nn.Module):
-    """The network, and a way to feed it a long walk in pieces."""
+class _WholeWalks(nn.Module):
+    """The model's `forward`, from only the inputs that it takes."""
 
-    def __init__(self, model: GaitModel) -> None:
+    outputs = ["embedding"]
+
+    def __init__(self, snapshot: Snapshot) -> None:
         super().__init__()
-        self.model = model
+        self.model, self.snapshot, self.spec = snapshot.model, snapshot, snapshot.card.spec
 
-    def forward(
-        self, clips: tuple[Tensor, ...], context: Tensor, carried: Tensor, share: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        config = self.model.config
-        given = dict(zip(config.modalities, clips, strict=True))
-        time = torch.arange(clips[0].shape[2]).view(-1, 1, 1)
-        own = (time >= context[0]) & (time < clips[0].shape[2] - context[1])
-        features = self.model.frame_features(given.get("silhouettes"), given.get("keypoints"))
-        if config.temporal_pooling == "max":
-            trunks = [(trunk.where(own, -torch.inf) if config.temporal_radius else trunk).amax(2) for trunk in features]
-        else:
-            trunks = [(trunk * own).sum(2) / own.sum() for trunk in features]
-        if not config.needs_every_input:  # a blank input stands for an absent one
-            trunks = [
-                trunk * (clip.amax((1, 2, 3, 4)) > 0).view(-1, 1, 1, 1)
-                for trunk, clip in zip(trunks, clips, strict=True)
-            ]
-        pooled = self.model.merge(carried, torch.cat(trunks, 1), share)
-        return self.model.embed(self.model.refine(pooled)), pooled
+    def optional_inputs(self) -> dict[str, np.ndarray]:
+        return {}
+
+    def arguments(self, clips: tuple[Tensor, ...]) -> tuple[Tensor | None, Tensor | None]:
+        given = dict(zip(self.spec.modalities, map(self.snapshot.with_sides, clips), strict=True))
+        return given.get("silhouettes"), given.get("keypoints")
+
+    def forward(self, clips: tuple[Tensor, ...], optional: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        return (self.model(*self.arguments(clips)).float(),)
 
 
-def export_onnx(model: GaitModel, path: Path) -> None:
-    """Inputs `silhouettes` and `maps`, as far as the model takes them; output `embedding`. See docs/formats.md."""
+class _Windows(_WholeWalks):
+    """The model's stages, with optional inputs to feed a long walk in windows."""
+
+    outputs = ["embedding", "pooled"]
+
+    def optional_inputs(self) -> dict[str, np.ndarray]:
+        pooled = self.model.pool_trunks(self.model.frame_features(*example_inputs(self.spec, 1, 1)))
+        return {
+            "context": np.zeros(2, np.int64),
+            "carried": np.full((self.snapshot.sides, *pooled.shape[1:]), self.model.over_time.initial, np.float32),
+            "share": np.ones(1, np.float32),
+            "present": np.zeros(2, bool),
+        }
+
+    def forward(self, clips: tuple[Tensor, ...], optional: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        model, (context, carried, share, present) = self.model, optional
+        arguments = self.arguments(clips)
+        trunks = model.frame_features(*arguments)
+        time = torch.arange(trunks[0].shape[2])
+        own = (time >= context[0]) & (time < trunks[0].shape[2] - context[1])
+        # Features without temporal kernels are the same in any window, so a maximum may take overlapping frames.
+        counted = None if self.spec.temporal_radius == 0 and model.over_time.mode == "max" else own
+        pooled = torch.cat([model.over_time(trunk, counted) for trunk in trunks], 1)
+        if self.spec.either_input:  # a blank input stands for an absent one, unless it is marked as present
+            not_blank = torch.stack([clip.amax((1, 2, 3, 4)) > 0 for clip in arguments if clip is not None], 1)
+            pooled = model.drop_absent(pooled, not_blank | present)
+        by_walk = pooled.unflatten(0, (-1, self.snapshot.sides))
+        pooled = model.over_time.merge(carried, by_walk, share).flatten(0, 1)
+        return model.embed(model.refine(pooled)), pooled
+
+
+def export_onnx(model: nn.Module, path: PathLike) -> None:
+    """Inputs `silhouettes` and `maps` or `keypoints`, as far as the model takes them; output `embedding`."""
     require_extra("onnx", "onnx", "onnxscript")
+    disable_onnx_telemetry()
+    snapshot = Snapshot.of(model)
+    if not snapshot.takes_windows:  # one graph of `forward` cannot leave an input out
+        spec = snapshot.card.spec.model_copy(update={"either_input": False})
+        snapshot = replace(snapshot, card=snapshot.card.model_copy(update={"spec": spec}))
+    network = (_Windows if snapshot.takes_windows else _WholeWalks)(snapshot).eval()
+    with wrap_errors(f"model {snapshot.card.name}", "cannot be exported to ONNX for any number of frames", Exception):
+        content = _serialize(network)
+        if not snapshot.builtin:
+            _check_export(content, network)
+    write_atomically(as_path(path), content)
+
+
+def _named_examples(spec: ModelSpec, batch: int, frames: int) -> dict[str, Tensor]:
+    named = zip(spec.input_names, example_inputs(spec, batch, frames), strict=True)
+    return {name: clips for name, clips in named if clips is not None}
+
+
+def _serialize(network: _WholeWalks) -> bytes:
     import onnx
 
-    model = copy.deepcopy(model).cpu().float().eval()
-    config = model.config
-    clips = tuple(
-        clip.clone() for clip in config.unstack(torch.zeros(2, config.channels, 3, HEIGHT, WIDTH)) if clip is not None
-    )
-    with torch.no_grad():
-        pooled_shape = model.pool(*config.unstack(torch.zeros(1, config.channels, 1, HEIGHT, WIDTH))).shape
-    nothing = np.full(pooled_shape, -np.inf if config.temporal_pooling == "max" else 0, np.float32)
-    defaults: dict[str, np.ndarray] = {
-        "context": np.zeros(2, np.int64),
-        "carried": nothing,
-        "share": np.ones(1, np.float32),
-    }
-    free = {0: torch.export.Dim.DYNAMIC, 2: torch.export.Dim.DYNAMIC}
+    examples, optional = _named_examples(network.spec, 2, TYPICAL_CLIP), network.optional_inputs()
+    time_axis = 1 if network.spec.raw_keypoints else 2
+    free_axes = {0: torch.export.Dim.AUTO, time_axis: torch.export.Dim.DYNAMIC}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it mentions libraries that no model here uses
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
-            _Streaming(model).eval(),
-            (clips, *map(torch.from_numpy, defaults.values())),
-            input_names=[*(INPUT_NAMES[name] for name in config.modalities), *defaults],
-            output_names=["embedding", "pooled"],
-            dynamic_shapes=((free,) * len(clips), None, None, None),
+            network,
+            (tuple(examples.values()), tuple(map(torch.from_numpy, optional.values()))),
+            input_names=[*examples, *optional],
+            output_names=network.outputs,
+            dynamic_shapes=((free_axes,) * len(examples), (None,) * len(optional)),
             verbose=False,
         )
     assert program is not None
     exported = program.model_proto
     # An input that is also an initialiser is optional.
-    exported.graph.initializer.extend(onnx.numpy_helper.from_array(value, name) for name, value in defaults.items())
-    for node in exported.graph.node:
-        del node.metadata_props[:]  # stack traces, with the paths of the machine that exported it
-    onnx.helper.set_model_props(
-        exported, {METADATA_KEY: model.card.model_dump_json(), "fingerprint": model_fingerprint(model)}
-    )
-    write_atomically(path, exported.SerializeToString())
+    exported.graph.initializer.extend(onnx.numpy_helper.from_array(value, name) for name, value in optional.items())
+    _clear_metadata(exported)
+    card = network.snapshot.card.redacted().model_dump_json()
+    onnx.helper.set_model_props(exported, {METADATA_KEY: card, "fingerprint": network.snapshot.fingerprint})
+    return exported.SerializeToString()
+
+
+def _clear_metadata(message: Any) -> None:
+    """At every depth of the graph, since stack traces hold the paths of the machine that exported it."""
+    for field, value in message.ListFields():
+        if field.name in ("metadata_props", "doc_string"):
+            message.ClearField(field.name)
+        elif field.message_type is not None:
+            for child in [value] if hasattr(value, "ListFields") else value:
+                _clear_metadata(child)
+
+
+def _check_export(content: bytes, network: _WholeWalks) -> None:
+    """Tracing fixes each branch that Python takes on the number of frames, so compare at other lengths."""
+    session = open_session(content)
+    for frames in _CHECKED_LENGTHS:
+        examples = _named_examples(network.spec, 1, frames)
+        try:
+            with torch.no_grad():
+                expected = network.model(*network.arguments(tuple(examples.values()))).float().numpy()
+        except Exception:  # the model itself does not take this length
+            continue
+        (found,) = session.run(["embedding"], {name: clips.numpy() for name, clips in examples.items()})
+        if np.linalg.norm(found - expected) > 1e-3 * np.linalg.norm(expected):
+            raise GaitfuseError(
+                f"model {network.snapshot.card.name}: its ONNX graph differs from its forward on {frames} frames; "
+                "an export cannot follow code that branches on the length, or draws random numbers"
+            )

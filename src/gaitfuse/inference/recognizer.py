@@ -14,7 +14,7 @@ from gaitfuse.progress import with_progress
 from gaitfuse.walk import HEIGHT, WIDTH, Walk, iter_walks
 
 if TYPE_CHECKING:
-    from gaitfuse.models.base import GaitModel
+    from torch import nn
 
 Precision = Literal["float32", "bfloat16"]
 
@@ -50,18 +50,23 @@ def model_path(name_or_path: PathLike) -> Path:
     path = as_path(name_or_path)
     path = path / "model.safetensors" if path.is_dir() else path
     if not path.is_file():
-        raise GaitfuseError(f"{path}: does not exist; a model is default, gei or a model file, such as `train` writes")
+        raise GaitfuseError(f"{path}: does not exist; a model is default, gei or a model file, such as training writes")
     return path
 
 
 class Recognizer:
     """Embeds walks with a copy of a model as it is now, by the fastest path that keeps float32 accuracy.
 
-    On a GPU, `precision="bfloat16"` gives up that accuracy for a compiled network in half precision.
+    It is safe to share between threads, and can be pickled or inherited by a forked process.
+
+    Args:
+        model: A module from `create_model`.
+        device: `auto`, `cpu`, `cuda`, `cuda:N` or `mps`.
+        precision: On a GPU, `bfloat16` gives up that accuracy for a compiled network in half precision.
     """
 
-    def __init__(self, model: "GaitModel | Engine", device: str = "auto", precision: Precision = "float32") -> None:
-        if hasattr(model, "frame_features"):
+    def __init__(self, model: "nn.Module | Engine", device: str = "auto", precision: Precision = "float32") -> None:
+        if hasattr(model, "state_dict"):
             from gaitfuse.inference.engines import engine_for
 
             model = engine_for(model, device, precision)  # type: ignore[arg-type]
@@ -75,7 +80,13 @@ class Recognizer:
     def load(
         cls, name_or_path: PathLike = "default", device: str = "auto", precision: Precision = "float32"
     ) -> "Recognizer":
-        """`default`, `gei`, a model file, or an exported ONNX file, which needs no torch."""
+        """Open a trained model.
+
+        Args:
+            name_or_path: `default`, `gei`, a model file, a run's folder, or an ONNX export, which needs no torch.
+            device: As for `Recognizer`.
+            precision: As for `Recognizer`.
+        """
         if name_or_path == "gei":
             return cls(MeanSilhouette())
         path = model_path(name_or_path)
@@ -103,21 +114,26 @@ class Recognizer:
         return self._engine.shape
 
     def feature_map(self, walk: Walk) -> np.ndarray | None:
-        """The network's last one, (channel, height, width). `gei` and exported models have none to show."""
+        """The network's last one, (channel, height, width). None for `gei`, an export, or a model of whole walks."""
         compute = getattr(self._engine, "feature_map", None)
-        return compute and compute(walk)[0].cpu().numpy()
+        return None if compute is None else compute(walk)[0].cpu().numpy()
 
     def missing_modalities(self, modalities: Iterable[str]) -> list[str]:
         """What a walk with these modalities would need as well."""
         present = set(modalities)
-        return self.card.config.missing_modalities(present) if self.card else sorted({"silhouettes"} - present)
+        return self.card.spec.missing_modalities(present) if self.card else sorted({"silhouettes"} - present)
 
     def stream(self, walks: Iterable[Walk]) -> Iterator[np.ndarray]:
         """Each walk's embedding as it is ready."""
         return self._engine.embed(iter_walks(walks))
 
     def embed(self, walks: Iterable[Walk], count: int | None = None) -> np.ndarray:
-        """float32 (walks, parts, dim). Each is from the whole walk and no other. `count` paces the progress bar."""
+        """float32 (walks, parts, dim). Each embedding is from the whole walk, and depends on no other.
+
+        Args:
+            walks: Any iterable of walks, or one walk.
+            count: How many there are, for progress reports. With it, an iterator is not gathered into a list.
+        """
         if count is None:
             walks = walks if isinstance(walks, Sequence) else list(iter_walks(walks))
             count = len(walks)

@@ -26,11 +26,11 @@ class AttentionFusion(nn.Module):
 
 class Baseline(GaitModel):
     def __init__(self, config: BaselineConfig) -> None:
-        super().__init__(config)
+        super().__init__(config, config.unit_length)
         widths, blocks = config.widths, config.blocks
         self.shallow = nn.ModuleDict({
             name: shallow_stages(INPUT_CHANNELS[name], widths[0], blocks[0], config.stem_stride)
-            for name in config.modalities
+            for name in self.spec.modalities
         })  # fmt: skip
         self.fusion = AttentionFusion(widths[0], config.fusion_width) if config.inputs == "both" else nn.Identity()
         self.deep = deep_stages(widths, blocks, config.block)

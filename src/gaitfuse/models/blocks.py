@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-RELU, LEAKY_RELU = 0.0, 0.01  # slopes below zero
+RELU, LEAKY_RELU = 0.0, 0.01  # negative slopes
 
 
 def as_frames(clips: Tensor) -> Tensor:
@@ -20,7 +20,7 @@ def as_clips(frames: Tensor, batch: int) -> Tensor:
 
 
 class NormAct(nn.Module):
-    """What follows a convolution, each step optional: batch normalisation, a shortcut, a rectifier."""
+    """What follows a convolution, each step optional: batch normalisation, a shortcut, a (leaky) ReLU."""
 
     def __init__(self, channels: int, norm: bool = True, slope: float | None = RELU, axes: int = 2) -> None:
         super().__init__()
@@ -40,7 +40,7 @@ class NormAct(nn.Module):
 
 
 class Conv(nn.Module):
-    """A convolution that keeps sizes, and its finish. Every convolution is one, so that fast paths have one target.
+    """A same-padded convolution and its `NormAct`. Our networks use no other, so the fast paths have one target.
 
     It covers `span` frames and `kernel` × `kernel` pixels. With a span of 1 it takes single images too.
     """
@@ -145,3 +145,11 @@ class Neck(nn.Module):
 
     def forward(self, embeddings: Tensor) -> Tensor:
         return functional.normalize(self.norm(embeddings.flatten(1)).view(embeddings.shape), dim=-1)
+
+
+class UnitLength(nn.Module):
+    """Scales (batch, part, dim) so that the root mean square of each embedding's parts' lengths is 1."""
+
+    def forward(self, parts: Tensor) -> Tensor:
+        mean_square = parts.float().square().sum(2, keepdim=True).mean(1, keepdim=True)
+        return parts * mean_square.clamp(min=1e-12).rsqrt()

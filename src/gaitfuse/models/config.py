@@ -1,11 +1,12 @@
-"""Every network's shape, as data. Where the papers leave a gap, the defaults are our reading (docs/models.md)."""
+"""Our networks' settings. Where the papers leave a gap, the defaults are our reading (docs/models.md)."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from gaitfuse.errors import get_choice
+from gaitfuse.models.spec import MapStyle, ModelSpec
 from gaitfuse.settings import Settings
 
 Width = Annotated[int, Field(ge=1, le=4096)]
@@ -15,39 +16,44 @@ Blocks = tuple[Annotated[int, Field(ge=0, le=64)], Count, Count, Count]  # the f
 
 class ModelConfig(Settings):
     inputs: Literal["both", "silhouettes", "keypoints"] = "both"
-    map_style: Literal["paper", "opengait"] = "paper"
+    map_style: MapStyle = "paper"
     map_channels: Literal["both", "joints", "limbs"] = "both"
     stem_stride: Literal[1, 2] = 1
     """2 halves the resolution of everything that follows, and so quarters the arithmetic."""
     temporal_pooling: Literal["max", "mean"] = "max"
     embedding: Width = 256
-    unit_length: bool = False
-    """Scale each embedding so that its parts are about 1 long, which lets one threshold serve all walks."""
 
     @property
+    def spec(self) -> ModelSpec:
+        return ModelSpec(
+            inputs=self.inputs,
+            map_style=self.map_style,
+            shape=(self.parts, self.embedding),
+            temporal_radius=self.temporal_radius,
+        )
+
+    # TRANSITION
+    @property
     def modalities(self) -> tuple[str, ...]:
-        """The fields of a `Walk` that the network reads."""
-        return ("silhouettes", "keypoints") if self.inputs == "both" else (self.inputs,)
+        return self.spec.modalities
 
     @property
     def channels(self) -> int:
-        """Of those inputs stacked: one for the silhouette and two for the maps."""
-        return {"silhouettes": 1, "keypoints": 2, "both": 3}[self.inputs]
+        return self.spec.clip_shape(1)[0]
 
     @property
     def needs_every_input(self) -> bool:
-        return True
+        return not self.spec.either_input
 
-    def missing_modalities(self, present: Collection[str]) -> list[str]:
-        """The modalities without which a walk that has those `present` cannot be embedded."""
-        absent = [name for name in self.modalities if name not in present]
-        return absent if self.needs_every_input or len(absent) == len(self.modalities) else []
+    def missing_modalities(self, present: Any) -> list[str]:
+        return self.spec.missing_modalities(present)
 
     def unstack(self, clips: Any) -> tuple[Any, Any]:
-        """A stacked array or tensor of (batch, channel, ...) as the two arguments of a network."""
         return None if self.inputs == "keypoints" else clips[:, :1], None if self.inputs == "silhouettes" else clips[
             :, -2:
         ]
+
+    # END
 
     @property
     def parts(self) -> int:
@@ -55,7 +61,7 @@ class ModelConfig(Settings):
 
     @property
     def temporal_radius(self) -> int:
-        """How many frames on each side bear on one frame's features."""
+        """How many frames on each side affect one frame's features."""
         return 0
 
 
@@ -74,9 +80,10 @@ class GaitMAFFConfig(ModelConfig):
     """Rows of the 64 for head, upper body, legs and feet."""
     pyramid: tuple[Count, ...] = Field((1, 2, 4, 8, 16), min_length=1, max_length=8)
     gem_exponent: float = Field(6.5, gt=0)
+    unit_length: bool = False
 
     @model_validator(mode="after")
-    def _fits_the_frame(self) -> Self:
+    def _check_rows(self) -> Self:
         shrink = 2 * self.stem_stride
         if sum(self.regions) != 64 or any(rows % shrink for rows in self.regions):
             raise ValueError(f"regions must be multiples of {shrink} that add up to 64")
@@ -101,7 +108,7 @@ class ResidualConfig(ModelConfig):
     strips: Count = 16
 
     @model_validator(mode="after")
-    def _fits_the_frame(self) -> Self:
+    def _check_rows(self) -> Self:
         _check_strips(self.strips, 16 // self.stem_stride)
         return self
 
@@ -118,32 +125,49 @@ class GaitCSFConfig(ResidualConfig):
     cfs_groups: Count = 8
     sfl: bool = True
     sfl_reduction: Count = 16
-    either_input: bool = False
-    """Drop the stacked trunk, and embed a walk from whichever of the two modalities it has."""
-    keypoint_weight: float = Field(1.0, gt=0, le=1)
-    """Scales the keypoints' trunk once training is over, for real poses that are unlike the training ones."""
-    mirror: bool = False
-    """Once training is over, embed a walk together with its mirror image: steadier, at twice the arithmetic."""
 
     @model_validator(mode="after")
-    def _splits_into_groups(self) -> Self:
+    def _check_groups(self) -> Self:
         if self.cfs and self.widths[-1] % (2 * self.cfs_groups):
             raise ValueError(f"CFS halves {self.cfs_groups} groups, which the last width does not allow")
         return self
 
     @property
     def trunks(self) -> tuple[str, ...]:
-        return (*self.modalities, "stacked") if self.inputs == "both" and not self.either_input else self.modalities
+        return ("silhouettes", "keypoints", "stacked") if self.inputs == "both" else (self.inputs,)
+
+
+class GaitFlexConfig(GaitCSFConfig):
+    stem_stride: Literal[1, 2] = 2
+    temporal_pooling: Literal["max", "mean"] = "mean"
+    embedding: Width = 64
+    widths: tuple[Width, Width, Width, Width] = (16, 32, 64, 96)
+    blocks: Blocks = (0, 1, 1, 1)
+    strips: Count = 8
+    sfl: bool = False
+    either_input: bool = True
+    """Drop the stacked trunk, and embed a walk from whichever of the two modalities it has."""
+    keypoint_weight: float = Field(0.35, gt=0, le=1)
+    """Scales the keypoints' trunk outside training, since real poses are unlike the training ones."""
+    unit_length: bool = True
+    """Scale each embedding so that its parts are about 1 long, which lets one threshold serve all walks."""
+    mirror: bool = False
+    """Have inference average each walk with its mirror image: more stable, at twice the arithmetic."""
 
     @property
-    def needs_every_input(self) -> bool:
-        return not self.either_input
+    def trunks(self) -> tuple[str, ...]:
+        return tuple(name for name in super().trunks if name != "stacked" or not self.either_input)
+
+    @property
+    def spec(self) -> ModelSpec:
+        either_input = self.either_input and self.inputs == "both"
+        return super().spec.model_copy(update={"either_input": either_input, "mirror": self.mirror})
 
 
 class BaselineConfig(ResidualConfig):
     """GaitBase, DeepGaitV2, SkeletonGait and SkeletonGait++, which differ only in these fields."""
 
-    map_style: Literal["paper", "opengait"] = "opengait"
+    map_style: MapStyle = "opengait"
     widths: tuple[Width, Width, Width, Width] = (64, 128, 256, 512)
     blocks: Blocks = (1, 1, 1, 1)
     block: Literal["2d", "pseudo-3d", "3d"] = "2d"
@@ -151,6 +175,7 @@ class BaselineConfig(ResidualConfig):
     fusion_width: Width = 4
     neck: bool = False
     """Retrieve with the neck's output, as one released OpenGait checkpoint needs."""
+    unit_length: bool = False
 
     @property
     def temporal_radius(self) -> int:
@@ -165,17 +190,14 @@ PRESETS: dict[str, tuple[type[ModelConfig], dict[str, Any]]] = {
         GaitCSFConfig,
         {"stem_stride": 2, "widths": (16, 32, 64, 128), "blocks": (1, 1, 1, 1), "strips": 8, "embedding": 128},
     ),
+    "gaitflex": (GaitFlexConfig, {}),
     "gaitbase": (BaselineConfig, {"inputs": "silhouettes"}),
     "deepgaitv2": (BaselineConfig, {"inputs": "silhouettes", "block": "pseudo-3d"}),
     "skeletongait++": (BaselineConfig, {"block": "pseudo-3d"}),
 }
 
 
-def list_models() -> list[str]:
-    """The names that `create_model` takes."""
-    return list(PRESETS)
-
-
 def model_config(name: str, overrides: Mapping[str, Any]) -> ModelConfig:
+    """The settings of one of our own models. Unlike the registry, this loads no plug-in."""
     kind, preset = get_choice(PRESETS, name, "model")
     return kind.parse({**preset, **overrides}, f"model {name}")

@@ -1,23 +1,35 @@
-"""What a network costs."""
-
-import copy
+"""A model's size and arithmetic."""
 
 import torch
+from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from gaitfuse.models.base import GaitModel
+from gaitfuse.models.building import TYPICAL_CLIP, card_of, example_inputs
+from gaitfuse.models.pooled import follows_outline
+from gaitfuse.models.structure import frozen_copy
 
 
-def measure_cost(model: GaitModel) -> dict[str, int]:
-    """Parameters without the classifier, and FLOPs (a multiply-add is two) for each frame and once for each walk."""
-    model = copy.deepcopy(model).cpu().eval()
-    with torch.no_grad():
-        with FlopCounterMode(display=False) as frame:
-            pooled = model.pool(torch.ones(1, 1, 1, 64, 44), torch.ones(1, 2, 1, 64, 44))
-        with FlopCounterMode(display=False) as walk:
+@torch.no_grad()
+def measure_cost(model: nn.Module) -> dict[str, int]:
+    """Parameters without the classifier, and FLOPs (a multiply-add is two) for each frame and once for each walk.
+
+    A model that takes the whole walk is counted on 30 frames, and all its FLOPs are shared among them.
+    """
+    spec, model = card_of(model).spec, frozen_copy(model).cpu()
+    frames, head = FlopCounterMode(display=False), FlopCounterMode(display=False)
+    if spec.temporal_radius is not None and follows_outline(model):
+        length = 1
+        with frames:
+            pooled = model.pool_trunks(model.frame_features(*example_inputs(spec, 1, length)))
+        with head:
             model.embed(model.refine(pooled))
+    else:
+        length = TYPICAL_CLIP
+        with frames:
+            model(*example_inputs(spec, 1, length))
+    sides = 2 if spec.mirror else 1
     return {
         "parameters": sum(parameter.numel() for parameter in model.parameters()),
-        "flops_per_frame": frame.get_total_flops(),
-        "flops_per_walk": walk.get_total_flops(),
+        "flops_per_frame": sides * frames.get_total_flops() // length,
+        "flops_per_walk": sides * head.get_total_flops(),
     }

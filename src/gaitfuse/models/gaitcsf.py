@@ -63,7 +63,6 @@ class GaitCSF(GaitModel):
     def __init__(self, config: GaitCSFConfig) -> None:
         super().__init__(config)
         widths, blocks = config.widths, config.blocks
-        self.keypoint_weight, self.mirror = config.keypoint_weight, config.mirror
         self.trunks, self.refiners = nn.ModuleDict(), nn.ModuleDict()
         for name in config.trunks:
             shallow = shallow_stages(INPUT_CHANNELS[name], widths[0], blocks[0], config.stem_stride)
@@ -74,33 +73,14 @@ class GaitCSF(GaitModel):
             )
         self.head = PartLinear(config.parts, len(config.trunks) * widths[-1], config.embedding)
 
-    @property
-    def _sides(self) -> int:
-        """A mirror image's features lie beside the walk's own, along the width."""
-        return 2 if self.mirror and not self.training else 1
-
-    def _on_each_side(self, layer: nn.Module, x: Tensor) -> Tensor:
-        return layer(x) if self._sides == 1 else torch.cat([layer(side) for side in x.chunk(2, -1)], -1)
-
     def trunk_features(self, inputs: dict[str, Tensor]) -> list[Tensor]:
         if "stacked" in self.trunks:
             inputs = inputs | {"stacked": torch.cat([inputs["silhouettes"], inputs["keypoints"]], 1)}
-        if self._sides == 2:
-            inputs = {name: torch.cat([clips, clips.flip(-1)], -1) for name, clips in inputs.items()}
-        features = {
-            name: self._on_each_side(trunk, inputs[name]) for name, trunk in self.trunks.items() if name in inputs
-        }
-        # Zeros pass through CFS and SFL unchanged, so an absent modality adds nothing to the embedding.
-        other = next(iter(features.values()))
-        return [features.get(name, other.new_zeros(()).expand_as(other)) for name in self.trunks]
+        return [trunk(inputs[name]) for name, trunk in self.trunks.items() if name in inputs]
 
     def refine(self, pooled: Tensor) -> Tensor:
-        branches = dict(zip(self.refiners, pooled.chunk(len(self.refiners), 1), strict=True))
-        refined = {name: self._on_each_side(refine, branches[name]) for name, refine in self.refiners.items()}
-        if "keypoints" in refined and not self.training:
-            refined["keypoints"] = refined["keypoints"] * self.keypoint_weight
-        return torch.cat(list(refined.values()), 1)
+        branches = pooled.chunk(len(self.refiners), 1)
+        return torch.cat([refiner(branch) for refiner, branch in zip(self.refiners.values(), branches, strict=True)], 1)
 
     def project(self, feature_map: Tensor) -> Tensor:
-        sides = [pool_strips(side, self.config.parts) for side in feature_map.chunk(self._sides, -1)]
-        return self.head(torch.stack(sides).mean(0))
+        return self.head(pool_strips(feature_map, self.config.parts))

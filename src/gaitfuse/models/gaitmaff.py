@@ -91,11 +91,11 @@ class PyramidGeM(nn.Module):
 
 class GaitMAFF(GaitModel):
     def __init__(self, config: GaitMAFFConfig) -> None:
-        super().__init__(config)
+        super().__init__(config, config.unit_length)
         width, stride = config.widths[0], config.stem_stride
         self.stems = nn.ModuleDict({
             name: Conv(INPUT_CHANNELS[name], width, span=3, stride=stride, slope=LEAKY_RELU)
-            for name in config.modalities
+            for name in self.spec.modalities
         })  # fmt: skip
         self.fusion = _fusion(config) if config.inputs == "both" else nn.Identity()
         blocks, channels = _wffm_blocks(config) if config.block == "wffm" else _plain_blocks(config)

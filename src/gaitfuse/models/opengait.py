@@ -1,4 +1,4 @@
-"""OpenGait's checkpoints as our models. They hold no config, so the names and shapes of their weights must tell."""
+"""OpenGait's checkpoints as our models. They hold no config, so it is inferred from their weights' names and shapes."""
 
 import pickle
 import re
@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from gaitfuse.errors import wrap_errors
-from gaitfuse.models.base import GaitModel
 from gaitfuse.models.card import ModelCard
 from gaitfuse.models.config import model_config
 from gaitfuse.models.file import build_with_weights
@@ -43,13 +42,13 @@ _RENAMES = [
 ]
 
 
-def import_checkpoint(path: Path, *, neck: bool = False) -> GaitModel:
+def import_checkpoint(path: Path, *, neck: bool = False) -> nn.Module:
     """With `neck`, the model retrieves with the neck's output, which no checkpoint records."""
-    unsafe = (pickle.UnpicklingError, RuntimeError, EOFError, OSError, ValueError, IndexError, KeyError)
-    with wrap_errors(path, "is not a PyTorch checkpoint that holds only weights", *unsafe):
+    load_errors = (pickle.UnpicklingError, RuntimeError, EOFError, OSError, ValueError, IndexError, KeyError)
+    with wrap_errors(path, "is not a PyTorch checkpoint that holds only weights", *load_errors):
         checkpoint = torch.load(path, map_location="cpu", weights_only=True)
-    known = "is not a GaitBase, DeepGaitV2, SkeletonGait or SkeletonGait++ checkpoint of OpenGait"
-    with wrap_errors(path, known, KeyError, TypeError, AttributeError, IndexError, ValueError, RuntimeError):
+    unknown_kind = "is not a GaitBase, DeepGaitV2, SkeletonGait or SkeletonGait++ checkpoint of OpenGait"
+    with wrap_errors(path, unknown_kind, KeyError, TypeError, AttributeError, IndexError, ValueError, RuntimeError):
         weights = {_renamed(key): tensor for key, tensor in checkpoint["model"].items() if key != "BNNecks.fc_bin"}
         if (stem := weights.get("shallow.ONLY.0.conv.weight")) is not None:
             only = "silhouettes" if stem.shape[1] == 1 else "keypoints"
@@ -61,7 +60,9 @@ def import_checkpoint(path: Path, *, neck: bool = False) -> GaitModel:
     gaitbase = any(key.startswith("Backbone") for key in checkpoint["model"])
     name = "gaitbase" if gaitbase else "skeletongait++" if architecture["inputs"] == "both" else "deepgaitv2"
     config = model_config(name, architecture)
-    card = ModelCard(name=name, architecture=config.model_dump(mode="json"), alignment="opengait", step=step)
+    card = ModelCard(
+        name=name, architecture=config.model_dump(mode="json"), spec=config.spec, alignment="opengait", step=step
+    )
     return build_with_weights(card, tensors, path)
 
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.utils.checkpoint import checkpoint
 
-from gaitfuse.kernels.training import use_kernels
+from gaitfuse.acceleration.training import use_kernels
 from gaitfuse.models.base import GaitModel
 from gaitfuse.models.blocks import ResidualBlock
 from gaitfuse.models.devices import can_compile, with_channels_last

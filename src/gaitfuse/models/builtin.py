@@ -1,0 +1,38 @@
+"""Our own models, registered as a plug-in's are. Each imports torch only when it is built."""
+
+from typing import TYPE_CHECKING
+
+from gaitfuse.models.config import PRESETS, BaselineConfig, GaitCSFConfig, GaitFlexConfig, GaitMAFFConfig
+from gaitfuse.models.registry import register_model
+
+if TYPE_CHECKING:
+    from torch import nn
+
+
+def gaitmaff(config: GaitMAFFConfig) -> "nn.Module":
+    from gaitfuse.models.gaitmaff import GaitMAFF
+
+    return GaitMAFF(config)
+
+
+def gaitcsf(config: GaitCSFConfig) -> "nn.Module":
+    from gaitfuse.models.gaitcsf import GaitCSF
+
+    return GaitCSF(config)
+
+
+def gaitflex(config: GaitFlexConfig) -> "nn.Module":
+    from gaitfuse.models.gaitflex import GaitFlex
+
+    return GaitFlex(config)
+
+
+def baseline(config: BaselineConfig) -> "nn.Module":
+    from gaitfuse.models.baselines import Baseline
+
+    return Baseline(config)
+
+
+_FACTORIES = {factory.__annotations__["config"]: factory for factory in (gaitmaff, gaitcsf, gaitflex, baseline)}
+for name, (config_type, defaults) in PRESETS.items():
+    register_model(name, defaults=defaults)(_FACTORIES[config_type])
