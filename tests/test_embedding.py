@@ -2,8 +2,10 @@
 
 import copy
 import os
+import pickle
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,8 +13,10 @@ import numpy as np
 import pytest
 import torch
 from helpers import assert_embeds_as_plain, relative_error, scrambled, walk_of_length
+from torch import nn
 
 from gaitfuse import GaitfuseError, Recognizer, create_model, list_models
+from gaitfuse.acceleration.inference import fuse
 from gaitfuse.acceleration.training import use_kernels
 from gaitfuse.errors import GaitfuseWarning
 from gaitfuse.inference.engines import TapeEngine
@@ -21,7 +25,9 @@ from gaitfuse.inference.snapshot import Snapshot
 from gaitfuse.kernels.memory import allocate, memory_pool
 from gaitfuse.models.blocks import Conv
 from gaitfuse.models.gaitmaff import WFFM
+from gaitfuse.models.structure import frozen_copy
 
+SMALL_EXPORT = Path(__file__).parent / "formats/v1-models/every-flag.onnx"
 SMALL = {"widths": (16, 16, 24, 32), "stem_stride": 2, "strips": 4, "embedding": 8}
 VARIANTS = [
     ("gaitmaff-lite", {}),
@@ -122,6 +128,11 @@ def gradients(model, *inputs):
     return [out.detach(), *(tensor.grad for tensor in (*inputs, *model.parameters())), *model.buffers()]
 
 
+def assert_same_gradients(fast, plain, inputs):
+    for found, expected in zip(gradients(fast, *inputs), gradients(plain, *inputs), strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-4 * max(float(expected.abs().max()), 1))
+
+
 @pytest.mark.parametrize(
     ("layer", "shapes"),
     [
@@ -141,8 +152,114 @@ def test_each_layer_s_gradients_and_statistics(layer, shapes):
     torch.manual_seed(0)
     plain, inputs = scrambled(layer()), [torch.randn(shape) + 1 for shape in shapes]
     use_kernels(fast := copy.deepcopy(plain))
-    for found, expected in zip(gradients(fast, *inputs), gradients(plain, *inputs), strict=True):
-        np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-4 * max(float(expected.abs().max()), 1))
+    assert_same_gradients(fast, plain, inputs)
+
+
+class Negated(nn.Conv2d):
+    def forward(self, x):
+        return -super().forward(x)
+
+
+def block_with(conv=None, norm=None, slope=0.0, span=1):
+    block = Conv(16, 16, span=span, slope=slope)
+    block.conv, block.finish.norm = conv or block.conv, norm or block.finish.norm
+    return block
+
+
+def wffm_with(conv):
+    wffm = WFFM(16, 16, [4, 5], False)
+    wffm.regions[1].conv = conv
+    return wffm
+
+
+def with_hook(block, path):
+    block.get_submodule(path).register_forward_hook(lambda _layer, _inputs, out: out + 1)
+    return block
+
+
+ODD_LAYERS = {
+    "plain": lambda: nn.Conv3d(16, 16, 3, groups=16),
+    "grouped": lambda: block_with(nn.Conv2d(16, 16, 3, padding=1, groups=4)),
+    "dilated": lambda: block_with(nn.Conv2d(16, 16, 3, padding=1, dilation=2)),
+    "unpadded": lambda: block_with(nn.Conv2d(16, 16, 3)),
+    "same": lambda: block_with(nn.Conv2d(16, 16, 3, padding="same")),
+    "reflected": lambda: block_with(nn.Conv2d(16, 16, 3, padding=1, padding_mode="reflect")),
+    "even kernel": lambda: block_with(nn.Conv2d(16, 16, 2, padding=1)),
+    "oblong kernel": lambda: block_with(nn.Conv2d(16, 16, (1, 3), padding=(0, 1))),
+    "uneven strides": lambda: block_with(nn.Conv2d(16, 16, 3, (2, 1), 1)),
+    "stride in time": lambda: block_with(nn.Conv3d(16, 16, 3, 2, 1), span=3),
+    "large kernel": lambda: Conv(16, 16, 5, stride=3),
+    "long span": lambda: Conv(16, 16, span=5),
+    "subclass": lambda: block_with(Negated(16, 16, 3, padding=1)),
+    "weight norm": lambda: block_with(nn.utils.parametrizations.weight_norm(nn.Conv2d(16, 16, 3, padding=1))),
+    "not affine": lambda: block_with(norm=nn.BatchNorm2d(16, affine=False)),
+    "no statistics": lambda: block_with(norm=nn.BatchNorm2d(16, track_running_stats=False)),
+    "cumulative statistics": lambda: block_with(norm=nn.BatchNorm2d(16, momentum=None)),
+    "instance norm": lambda: block_with(norm=nn.InstanceNorm2d(16, affine=True, track_running_stats=True)),
+    "group norm": lambda: block_with(norm=nn.GroupNorm(4, 16)),
+    "steep slope": lambda: block_with(slope=2.0),
+    "hooked convolution": lambda: with_hook(block_with(), "conv"),
+    "hooked norm": lambda: with_hook(block_with(), "finish.norm"),
+    "region with a bias": lambda: wffm_with(nn.Conv3d(16, 16, 3, padding=1)),
+    "grouped region": lambda: wffm_with(nn.Conv3d(16, 16, 3, padding=1, groups=2, bias=False)),
+}
+
+
+@pytest.mark.parametrize("name", ODD_LAYERS)
+def test_the_kernels_take_only_what_they_compute_rightly(name):
+    torch.manual_seed(0)
+    plain, x = scrambled(ODD_LAYERS[name]()), torch.randn(2, 16, 4, 9, 7)
+    use_kernels(fast := copy.deepcopy(plain))
+    assert_same_gradients(fast, plain, [x])
+    fuse(fused := frozen_copy(plain))
+    assert relative_error(fused(x), plain.eval()(x).detach()) < 1e-4
+
+
+def test_a_shortcut_may_broadcast_and_a_wrong_width_is_refused():
+    plain, inputs = scrambled(Conv(16, 16)), [torch.randn(2, 16, 9, 7), torch.randn(1, 16, 1, 1)]
+    use_kernels(fast := copy.deepcopy(plain))
+    assert_same_gradients(fast, plain, inputs)
+    fuse(fused := frozen_copy(plain))
+    assert relative_error(fused(*inputs), plain.eval()(*inputs).detach()) < 1e-4
+    for layer in (fast, fused):
+        with pytest.raises(RuntimeError, match="channels"):
+            layer(torch.randn(2, 8, 9, 7))
+
+
+@pytest.fixture(params=["kernels", "whole walks", "tape", "onnx", "gei"])
+def any_recognizer(request):
+    if request.param in ("onnx", "gei"):
+        return Recognizer.load("gei" if request.param == "gei" else SMALL_EXPORT)
+    model = scrambled(create_model("gaitmaff-lite", widths=(4, 4, 4), embedding=4))
+    if request.param == "whole walks":
+        model.gem.pyramid = model.gem.pyramid[::-1]
+    return Recognizer(tape_engine(model, 16) if request.param == "tape" else model, "cpu")
+
+
+def test_a_recognizer_is_shared_between_threads_and_pickled(any_recognizer, walks):
+    clips = [walk_of_length(walks[start:], 2 + start) for start in range(8)] * 3
+    expected = any_recognizer.embed(clips)
+    with ThreadPoolExecutor(8) as pool:
+        assert relative_error(np.concatenate(list(pool.map(any_recognizer.embed, clips))), expected) < 1e-5
+    restored = pickle.loads(pickle.dumps(any_recognizer))
+    assert relative_error(restored.embed(clips), expected) < 1e-5
+    assert restored.fingerprint == any_recognizer.fingerprint
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_an_export_runs_and_is_freed_in_a_forked_child():
+    script = """
+import os, signal, sys, numpy as np, gaitfuse
+recognizer, walk = gaitfuse.Recognizer.load(sys.argv[1]), gaitfuse.Walk(np.full((40, 64, 44), 9, np.uint8))
+expected = recognizer.embed(walk)
+if os.fork() == 0:
+    signal.alarm(60)
+    np.testing.assert_allclose(recognizer.embed(walk), expected, atol=1e-5)
+    del recognizer
+else:
+    assert os.wait()[1] == 0
+"""
+    subprocess.run([sys.executable, "-c", script, SMALL_EXPORT], check=True)
 
 
 @pytest.mark.parametrize("name", ["gaitmaff", "gaitcsf"])

@@ -31,7 +31,7 @@ def supports_input(x: Tensor, channels: int, *axes: int) -> bool:
 
 
 def supports_convolution(layer: nn.Conv2d | nn.Conv3d) -> bool:
-    """Dense, with an odd and square kernel, zero padding that keeps the size, and one stride over space only."""
+    """Dense, odd and square over one or three frames, zero-padded to keep the size, with one stride over space."""
     if not is_exactly(layer, nn.Conv2d, nn.Conv3d):
         return False
     sizes, stride = layer.kernel_size, layer.stride[-1]
@@ -42,6 +42,7 @@ def supports_convolution(layer: nn.Conv2d | nn.Conv3d) -> bool:
         and layer.padding == tuple(size // 2 for size in sizes)
         and all(size % 2 for size in sizes)
         and sizes[-1] == sizes[-2]
+        and sizes[:-2] in ((), (1,), (3,))
         and layer.stride == (1, stride, stride)[-len(sizes) :]
         and layer.weight.shape == (layer.out_channels, layer.in_channels, *sizes)
         and layer.weight.dtype == torch.float32

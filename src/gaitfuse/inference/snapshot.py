@@ -31,11 +31,12 @@ class Snapshot:
             copy.float()
         if not unchanged:
             spec = with_measured_shape(copy, spec, card.name)
-        if not unchanged or not follows_outline(model):
+        in_stages = unchanged and follows_outline(model)
+        if not in_stages:
             spec = spec.model_copy(update={"temporal_radius": None})
         if spec.mirror:
             copy.normalize = nn.Sequential(_MeanOfSides(), copy.get_submodule("normalize"))
-        return cls(copy, card.model_copy(update={"spec": spec}), fingerprint, unchanged and as_built(model).builtin)
+        return cls(copy, card.model_copy(update={"spec": spec}), fingerprint, in_stages and as_built(model).builtin)
 
     @property
     def takes_windows(self) -> bool:

@@ -11,7 +11,7 @@ from gaitfuse.errors import GaitfuseError
 
 _FACTORIES = {
     *(torch.empty, torch.zeros, torch.ones, torch.full, torch.eye, torch.arange, torch.linspace, torch.logspace),
-    *(torch.rand, torch.randn, torch.randint, torch.randperm),
+    *(torch.rand, torch.randn, torch.randint, torch.randperm, torch.tril_indices, torch.triu_indices),
 }
 _SPARE = 512 << 20  # bytes, for lookup tables and a trial run's activations
 _LEAST_COST = 64 << 10  # of any new tensor, so that endless small layers are stopped too
@@ -40,9 +40,11 @@ class MemoryLimit(TorchFunctionMode):
 def _result_size(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> int:
     """In bytes, from a trial on tensors that have shapes and no data."""
     name = getattr(function, "__name__", "")
-    if name == "__get__" or (name.endswith("_") and not name.endswith("__")):
-        return 0  # an attribute, or an operation in place
+    if name == "__get__":
+        return 0
     try:
+        if name.endswith("_") and not name.endswith("__"):  # in place, which may be the first use of its pages
+            return max(value.nbytes for value in (*args, *kwargs.values()) if isinstance(value, Tensor))
         kwargs = {key: _without_data(value) for key, value in kwargs.items()}
         result = function(*_without_data(args), **kwargs | ({"device": "meta"} if function in _FACTORIES else {}))
     except Exception:  # it needs the data, as `item` does; a real fault is raised by the real call
