@@ -1,0 +1,134 @@
+"""A linear correction for a site's cameras: subtract each camera's mean, then shrink the directions in which one
+person's walks differ (within-class covariance normalisation, WCCN)."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from gaitfuse.scoring.index import Domain
+
+MAX_RANK = 256
+MIN_ENROLLED_PEOPLE = 8  # for the mean of a camera's enrolled walks to be the camera's, and not those people's
+_MAX_DIMENSIONS = 512
+_RIDGE, _RIDGE_WALKS = 0.15, 100  # in mean eigenvalues; the fewer the walks, the less is shrunk
+_MAX_LABELLED_WALKS = 4000
+_BLOCK = 4096
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    """(N, ...) to float32 (N, D), each of length 1."""
+    flat = np.asarray(vectors, np.float32).reshape(len(vectors), -1)
+    return flat / np.maximum(np.linalg.norm(flat, axis=1, keepdims=True), np.float32(1e-6))
+
+
+def group_rows(domains: Sequence[Domain]) -> dict[Domain, np.ndarray]:
+    groups: dict[Domain, list[int]] = {}
+    for row, domain in enumerate(domains):
+        groups.setdefault(domain, []).append(row)
+    return {domain: np.array(groups[domain]) for domain in sorted(groups)}
+
+
+def principal_axes(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The largest eigenvalues of `rows.T @ rows`, and their eigenvectors as rows."""
+    is_tall = len(rows) > rows.shape[1]
+    values, vectors = np.linalg.eigh((rows.T @ rows if is_tall else rows @ rows.T).astype(np.float64))
+    kept = np.flatnonzero(values > 1e-6 * values.max(initial=1e-6))[-MAX_RANK:]
+    values, vectors = values[kept], vectors[:, kept].T
+    axes = vectors if is_tall else vectors @ rows / np.sqrt(values)[:, None]
+    return values.astype(np.float32), axes.astype(np.float32)
+
+
+def whitening_gains(variances: np.ndarray, walks: float, dimensions: int) -> np.ndarray:
+    """The factor for each principal axis of the within-person scatter. Other directions keep a factor of 1."""
+    relative = np.maximum(variances, 0) / max(variances.sum(), 1e-12) * min(dimensions, _MAX_DIMENSIONS)
+    return ((1 + relative / (_RIDGE + _RIDGE_WALKS / max(walks, 1))) ** -0.5).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class SiteStatistics:
+    """All that is kept of unlabelled walks. They add up, so recordings can be given as they come."""
+
+    counts: Mapping[Domain, int]
+    sums: Mapping[Domain, np.ndarray]
+    scatter: np.ndarray
+    """(rank, D). `scatter.T @ scatter` is the within-person covariance times `paired`."""
+    paired: int = 0
+    """The walks that were matched with one on another camera."""
+
+    @classmethod
+    def empty(cls, dimensions: int) -> "SiteStatistics":
+        return cls({}, {}, np.empty((0, dimensions), np.float32))
+
+    def __add__(self, other: "SiteStatistics") -> "SiteStatistics":
+        domains = sorted({*self.counts, *other.counts})
+        variances, axes = principal_axes(np.concatenate([self.scatter, other.scatter]))
+        return SiteStatistics(
+            {domain: self.counts.get(domain, 0) + other.counts.get(domain, 0) for domain in domains},
+            {domain: np.add(self.sums.get(domain, 0), other.sums.get(domain, 0)) for domain in domains},
+            np.sqrt(variances)[:, None] * axes,
+            self.paired + other.paired,
+        )
+
+
+@dataclass(frozen=True)
+class Adaptation:
+    """It never changes, so threads can share it."""
+
+    means: Mapping[Domain, np.ndarray] = field(repr=False)
+    axes: np.ndarray = field(repr=False)
+    gains: np.ndarray = field(repr=False)
+    labelled: int
+    """The enrolled walks that showed how one person's walks differ."""
+
+    def transform(self, embeddings: np.ndarray, domains: Sequence[Domain]) -> np.ndarray:
+        """(N, parts, dim) to (N, 1, parts × dim), of unit length. An unknown camera gets the mean of the known."""
+        out = np.empty((len(embeddings), 1, self.axes.shape[1]), np.float32)
+        for domain, rows in group_rows(domains).items():
+            mean = self.means[domain] if domain in self.means else self._pooled_mean(domain.kind)
+            for start in range(0, len(rows), _BLOCK):
+                block = rows[start : start + _BLOCK]
+                centred = unit(embeddings[block]) - mean
+                out[block, 0] = unit(centred - (centred @ self.axes.T * (1 - self.gains)) @ self.axes)
+        return out
+
+    def _pooled_mean(self, kind: str) -> np.ndarray:
+        of_kind = [mean for domain, mean in self.means.items() if domain.kind == kind]
+        return np.mean(of_kind or list(self.means.values()), 0)
+
+
+def well_enrolled(people: np.ndarray, domains: Sequence[Domain]) -> dict[Domain, np.ndarray]:
+    """The rows of each named camera on which enough people are enrolled to learn it from them alone."""
+    groups = group_rows(domains).items()
+    return {domain: rows for domain, rows in groups if domain.camera and len(set(people[rows])) >= MIN_ENROLLED_PEOPLE}
+
+
+def build_adaptation(
+    statistics: SiteStatistics, embeddings: np.ndarray, people: np.ndarray, domains: Sequence[Domain]
+) -> Adaptation | None:
+    """From the stored statistics and the walks that are enrolled now, so that a forgotten person has no part in it.
+
+    None unless two cameras are known.
+    """
+    means = {domain: statistics.sums[domain] / np.float32(count) for domain, count in statistics.counts.items()}
+    for domain, rows in well_enrolled(people, domains).items():
+        if domain not in means:
+            means[domain] = unit(embeddings[rows[-_MAX_LABELLED_WALKS:]]).mean(0)
+    if len(means) < 2:
+        return None
+    differences = _within_person(embeddings, people, domains, means)
+    variances, axes = principal_axes(np.concatenate([statistics.scatter, *differences]))
+    gains = whitening_gains(variances, statistics.paired + sum(len(own) - 1 for own in differences), axes.shape[1])
+    return Adaptation(means, axes, gains, sum(map(len, differences)))
+
+
+def _within_person(
+    embeddings: np.ndarray, people: np.ndarray, domains: Sequence[Domain], means: Mapping[Domain, np.ndarray]
+) -> list[np.ndarray]:
+    """For each person with several walks on known cameras, those walks' differences from their mean."""
+    known = np.flatnonzero([domain in means for domain in domains])[-_MAX_LABELLED_WALKS:]
+    if not len(known):
+        return []
+    centred = unit(unit(embeddings[known]) - np.array([means[domains[row]] for row in known]))
+    groups = (centred[people[known] == person] for person in np.unique(people[known]))
+    return [own - own.mean(0) for own in groups if len(own) > 1]

@@ -1,0 +1,90 @@
+"""Finding, without labels, which cameras saw the same people, and which of their walks show one person.
+
+Vectors here are of unit length, after the subtraction of their camera's mean.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+MIN_WALKS = 8
+_MIN_PEOPLE = 6.5  # by `_effective_people`
+_MIN_COSINE, _MIN_DEVIATIONS = 0.4, 1.8
+_CLEAR_COSINE, _CLEAR_DEVIATIONS = 0.46, 2.12
+_SAME_PERSON_COSINE, _MAX_NEIGHBOURS = 0.55, 5
+_MAX_SIMILARITIES, _MAX_LINKS = 400_000_000, 2000
+
+
+def has_enough_people(vectors: np.ndarray) -> bool:
+    return len(vectors) >= MIN_WALKS and _effective_people(vectors) >= _MIN_PEOPLE
+
+
+def _effective_people(vectors: np.ndarray) -> float:
+    """The number of directions in which the walks vary (their participation ratio). n people give about n."""
+    cosines, count = vectors @ vectors.T, len(vectors)
+    np.fill_diagonal(cosines, 0)
+    overlap = float(np.vdot(cosines, cosines))
+    return count * (count - 1) / overlap if overlap else 0.0
+
+
+class Link(NamedTuple):
+    """How well two cameras' walks match. With different people the best matches are not close, and with few people
+    they are close but do not stand out."""
+
+    cosine: float
+    """Of a walk with its best match on the other camera, on average."""
+    deviations: float
+    """The same, in standard deviations of all the cosines."""
+
+    @property
+    def is_likely(self) -> bool:
+        """Enough to add a camera to others that clearly saw the same people."""
+        return self.cosine >= _MIN_COSINE and self.deviations >= _MIN_DEVIATIONS
+
+    @property
+    def is_clear(self) -> bool:
+        return self.cosine >= _CLEAR_COSINE and self.deviations >= _CLEAR_DEVIATIONS
+
+
+def measure_link(one: np.ndarray, other: np.ndarray) -> Link:
+    cosines = one @ other.T
+    best = float(cosines.max(0).mean() + cosines.max(1).mean()) / 2
+    return Link(best, best / max(float(cosines.std()), 1e-6))
+
+
+def camera_pairs(sizes: Sequence[int]) -> Iterator[tuple[int, int]]:
+    """Every two cameras, or where that is too much work, each with those that follow it in a ring."""
+    count, similarities, links = len(sizes), 0, 0
+    for step in range(1, count // 2 + 1):
+        for one in range(step if 2 * step == count else count):
+            other = (one + step) % count
+            similarities, links = similarities + sizes[one] * sizes[other], links + 1
+            yield one, other
+        if similarities > _MAX_SIMILARITIES or links > _MAX_LINKS:
+            return
+
+
+class Repeats(NamedTuple):
+    """The walks of one camera that seem to show one person."""
+
+    first: np.ndarray
+    second: np.ndarray
+    walks_a_person: int
+
+
+def find_repeats(vectors: np.ndarray) -> Repeats:
+    cosines = vectors @ vectors.T
+    alike = cosines > _SAME_PERSON_COSINE
+    first, second = mutual_neighbours(cosines, _MAX_NEIGHBOURS, _MAX_NEIGHBOURS)
+    kept = (first < second) & alike[first, second]
+    return Repeats(first[kept], second[kept], int(np.clip(np.median(alike.sum(1)), 1, _MAX_NEIGHBOURS)))
+
+
+def mutual_neighbours(cosines: np.ndarray, row_count: int, column_count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The (rows, columns) where a column is among a row's `column_count` nearest, and the reverse."""
+    row_limits = np.partition(cosines, -column_count, 1)[:, -column_count]
+    column_limits = np.partition(cosines, -row_count, 0)[-row_count]
+    rows, columns = np.nonzero(cosines >= row_limits[:, None])
+    mutual = cosines[rows, columns] >= column_limits[columns]
+    return rows[mutual], columns[mutual]
