@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 
-from gaitfuse.errors import NoWalkError, require_extra
+from gaitfuse.errors import NoWalkError, require_extra, warn
 from gaitfuse.files import PathLike, as_path
 from gaitfuse.progress import ProgressTask
 from gaitfuse.walk import Walk
@@ -29,13 +29,13 @@ if TYPE_CHECKING:
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-CONTAINER_SUFFIXES = (
+_CONTAINER_SUFFIXES = (
     *(".mp4", ".mov", ".m4v", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".mts", ".m2ts", ".ts", ".wmv", ".flv"),
     *(".3gp", ".3g2", ".ogv", ".mxf", ".gif", ".asf", ".vob", ".mod", ".tod", ".m2t", ".f4v", ".qt", ".divx", ".dv"),
-    *(".dav", ".ivf", ".y4m", ".nut"),
+    *(".dav", ".y4m"),
 )
 _RAW_STREAM_SUFFIXES = (".h264", ".264", ".avc", ".h265", ".265", ".hevc", ".m1v", ".m2v", ".mjpeg", ".mjpg")
-VIDEO_SUFFIXES = CONTAINER_SUFFIXES + _RAW_STREAM_SUFFIXES
+VIDEO_SUFFIXES = _CONTAINER_SUFFIXES + _RAW_STREAM_SUFFIXES
 
 _VERSION = 2  # raise it whenever a video can give other walks than before, so that imports are redone
 _MAX_FPS = 35
@@ -168,6 +168,8 @@ class FrontEnd:
         with Video(as_path(path)) as video:
             for track, segment in enumerate(walks_in_order(tracker, _frames_with_progress(video), dropped), 1):
                 yield _to_sighting(segment, track, video)
+        if video.damage:
+            warn(f"{video.path}: is damaged: {video.damage}")
         if not track:
             # The detector runs once a second, so each detection stands for a second's frames.
             dropped += Counter({reason: round(count * video.fps) for reason, count in tracker.rejected.items()})
@@ -186,7 +188,7 @@ def _locked(model: Callable[Arguments, Result], lock: threading.Lock) -> Callabl
 
 def _to_sighting(segment: "list[Observation]", track: int, video: "Video") -> Sighting:
     keypoints = np.array([observation.keypoints for observation in segment])
-    keypoints[..., :2] /= video.scale
+    keypoints[..., :2] /= segment[0].scale
     start, end = segment[0].seconds, segment[-1].seconds
     walk = Walk(
         np.array([observation.silhouette for observation in segment]),

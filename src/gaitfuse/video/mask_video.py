@@ -22,10 +22,10 @@ def read_mask_video(path: Path) -> Iterator[np.ndarray] | None:
     because a title card looks like one.
     """
     require_extra("video", "av")
-    from gaitfuse.video.decoding import Video
+    from gaitfuse.video.decoding import MAX_SIDE, Video
 
     counts = Counter[str]()
-    with Video(path, max_side=None) as video:
+    with Video(path, MAX_SIDE) as video:
         for frame in video.frames(_CHECKS_PER_SECOND):
             counts[_classify(frame.image)] += 1
             if counts["footage"] > 1 + counts["mask"] / 10:
@@ -34,9 +34,9 @@ def read_mask_video(path: Path) -> Iterator[np.ndarray] | None:
 
 
 def _masks(path: Path) -> Iterator[np.ndarray]:
-    from gaitfuse.video.decoding import Video
+    from gaitfuse.video.decoding import MAX_SIDE, Video
 
-    with Video(path, max_side=None) as video:
+    with Video(path, MAX_SIDE) as video:
         for frame in video.frames():
             grey = cv2.cvtColor(frame.image, cv2.COLOR_RGB2GRAY)
             yield np.zeros_like(grey) if _is_blank(grey) else grey

@@ -17,6 +17,8 @@ _CLOTHES_BANDS = np.array([(0.18, 0.48), (0.55, 0.85)])  # upper and lower, as f
 class Observation:
     number: int
     seconds: float
+    scale: float
+    """These three are the frame's."""
     box: np.ndarray
     """Left, top, right, bottom."""
     silhouette: np.ndarray
@@ -53,7 +55,9 @@ def observe(frame: Frame, square: Square, person: Person) -> Observation | None:
     in_full_view = bool(clear_of_sides and clear_of_top_and_bottom and joints_in_image)
 
     colours = _clothes_colours(frame.image, square, person.mask, top + height * _CLOTHES_BANDS)
-    return Observation(frame.number, frame.seconds, box, silhouette, person.keypoints, colours, in_full_view)
+    return Observation(
+        frame.number, frame.seconds, frame.scale, box, silhouette, person.keypoints, colours, in_full_view
+    )
 
 
 def _clothes_colours(image: np.ndarray, square: Square, mask: np.ndarray, bands: np.ndarray) -> np.ndarray:

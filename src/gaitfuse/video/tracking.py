@@ -69,7 +69,11 @@ class Tracker:
         return min((track.observations[0].number for track in self._tracks), default=np.inf)
 
     def follow(self, frames: Iterable[Frame]) -> Iterator[list[list[Observation]]]:
-        """After each second, the tracks that ended in it."""
+        """After each second, the tracks that ended in it. All end where the frames' size changes."""
+        for _, same_size in groupby(frames, lambda frame: (frame.image.shape, frame.scale)):
+            yield from self._follow_at_one_size(same_size)
+
+    def _follow_at_one_size(self, frames: Iterable[Frame]) -> Iterator[list[list[Observation]]]:
         previous_count = 0
         for _, group in groupby(frames, lambda frame: int(frame.seconds)):
             second = list(group)
