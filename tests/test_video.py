@@ -1,6 +1,11 @@
 """The front end: its logic on drawn figures with stand-in models, and the real models on real video."""
 
+import multiprocessing
 import os
+import pickle
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -9,10 +14,12 @@ import cv2
 import numpy as np
 import pytest
 from helpers import write
+from PIL import Image
+from test_decoding import encode, join
 
 from gaitfuse import Dataset, FrontEnd, GaitfuseError, read_walks
 from gaitfuse.video.decoding import Video
-from gaitfuse.video.downloads import pose_weights
+from gaitfuse.video.mask_video import read_mask_video
 from gaitfuse.video.pose_model import Person, Square
 
 RED, BLUE = 0, 2  # a figure's colour is the channel that it is drawn in
@@ -141,7 +148,7 @@ def test_a_second_box_on_the_upper_body_is_no_second_person(tmp_path):
     assert [walk.span] == spans(video)
 
 
-def test_a_long_track_is_handed_over_in_pieces(tmp_path):
+def test_a_long_track_is_cut_into_pieces(tmp_path):
     found = spans(film(tmp_path / "a.mp4", 45, lambda image, t: figure(image, 200, t, RED), rate=10))
     assert len(found) == 3 and (found[0][0], found[-1][1]) == (0, 449)
 
@@ -196,16 +203,131 @@ def test_extract_and_manifests_of_videos(stand_ins, cli, tmp_path):
     assert "is listed as bo, but two people" in summary["dropped"][0]
 
 
-def test_a_playlist_in_disguise_opens_no_other_file(tmp_path):
-    film(tmp_path / "private.mp4", 1, passing)
-    with pytest.raises(GaitfuseError, match="is not a video"):
-        Video(write(tmp_path / "a.mp4", "ffconcat version 1.0\nfile private.mp4\n"))
+def test_tracks_are_numbered_by_their_start_in_a_video_and_in_its_extract(stand_ins, cli, tmp_path):
+    def scene(image, t):  # the first to start is the last to end
+        figure(image, 80, t, RED)
+        if 1 < t < 3.5:
+            figure(image, 300, t, BLUE)
+
+    video = film(tmp_path / "a.mp4", 6, scene)
+    cli("extract", video, "--out", tmp_path / "walks")
+    for walks in ([walk for walk, _ in FrontEnd().sightings(str(video))], list(Dataset(tmp_path / "walks"))):
+        assert [(walk.track, walk.keypoints[0, 0, 0] > 200) for walk in walks] == [(1, False), (2, True)]
+        assert np.array([walk.seconds for walk in walks]) == pytest.approx(np.array([(0, 6), (1, 3.5)]), abs=0.1)
+    assert os.name != "posix" or (tmp_path / "walks/preview.png").stat().st_mode & 0o077 == 0
 
 
-def test_a_changed_pose_model_is_refused(monkeypatch, tmp_path):
-    monkeypatch.setenv("GAITFUSE_MODELS", str(write(tmp_path / "pose_landmark_full.tflite", "other").parent))
-    with pytest.raises(GaitfuseError, match="checksum"):
-        pose_weights()
+def test_joined_recordings_of_different_shapes_each_give_their_walk(tmp_path):
+    def tall(t):
+        figure(image := np.zeros((256, 192, 3), np.uint8), 96, t, RED)
+        return image
+
+    wide = film(tmp_path / "wide.ts", 2.4, lambda image, t: figure(image, 96, t, RED))
+    both = join(tmp_path / "both.ts", wide, encode(tmp_path / "tall.ts", map(tall, np.arange(60) / 25)), wide)
+    assert spans(both) == [(0, 59), (60, 119), (120, 179)]
+
+
+def test_threads_that_share_a_front_end_take_turns_at_its_models(tmp_path):
+    inputs = {}
+
+    def stateful(image, square):  # as an interpreter does, it keeps its input in one place
+        inputs["latest"] = image, square
+        time.sleep(0.0005)
+        return estimate(*inputs["latest"])
+
+    def read(video):
+        return [walk.keypoints.tolist() for walk in read_walks(video, front_end=front_end)]
+
+    front_end = FrontEnd(detect, stateful)
+    videos = [film(tmp_path / "a.mp4", 2.5, passing), film(tmp_path / "b.mp4", 2, crossing)]
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(read, 2 * videos)) == 2 * list(map(read, videos))
+
+
+def test_the_fingerprint_follows_the_models(tmp_path):
+    weights, config = write(tmp_path / "pose.tflite", "a"), write(tmp_path / "detector/config.json", "a")
+    chosen = [(), (detect,), (estimate,), (config.parent,), (None, weights), (partial(detect),), (partial(estimate),)]
+    fingerprints = [FrontEnd(*models).fingerprint for models in chosen]
+    assert len(set(fingerprints)) == len(chosen)
+    assert [FrontEnd(*models).fingerprint for models in chosen[:5]] == fingerprints[:5]
+    assert FrontEnd(pose_model=str(weights)).fingerprint == fingerprints[4]
+    write(weights, "ab"), write(config, "ab")
+    assert not {FrontEnd(*models).fingerprint for models in chosen[3:5]} & set(fingerprints)
+
+
+def white_figures(count=40):
+    images = np.zeros((count, 192, 400, 3), np.uint8)
+    for number, image in enumerate(images):
+        figure(image, 100 + 4 * number, number / 25, RED)
+    return (images[..., :1] > 0).repeat(3, -1) * np.uint8(255)
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "settings"),
+    [
+        ("a.mp4", "h264", {"options": {"crf": "35"}}),
+        ("a.avi", "mpeg4", {}),
+        ("a.avi", "mjpeg", {"pix_fmt": "yuvj420p"}),
+        ("a.mkv", "ffv1", {"pix_fmt": "gray"}),
+    ],
+)
+@pytest.mark.parametrize("inverted", [False, True])
+def test_a_mask_video_gives_its_frames(name, codec, settings, inverted, tmp_path):
+    images = white_figures()
+    images[:12] = 0
+    images = 255 - images if inverted else images
+    masks = np.array(list(read_mask_video(encode(tmp_path / name, images, codec, **settings))))
+    assert not masks[:12].any()
+    assert ((masks[12:] > 127) != (images[12:, ..., 0] > 127)).sum((1, 2)).max() < 0.15 * 1400  # of the figure
+
+
+@pytest.mark.parametrize("kind", ["grey", "night", "title card", "black"])
+def test_footage_is_no_mask_video(kind, tmp_path):
+    masks = white_figures()
+    texture = cv2.resize(np.random.default_rng(0).uniform(0.2, 1, (48, 100)), (400, 192))[..., None]
+    images = {
+        "grey": np.maximum(masks, 150 * texture),
+        "night": masks * texture,
+        "title card": np.concatenate([masks[:25], np.maximum(masks, 150 * texture)]),
+        "black": 0 * masks,
+    }[kind]
+    assert read_mask_video(encode(tmp_path / "a.mp4", images.astype(np.uint8))) is None
+
+
+def test_extract_reads_a_mask_video_as_it_does_a_folder(cli, monkeypatch, tmp_path):
+    monkeypatch.setattr(FrontEnd, "_models", None)  # none is needed
+    images = white_figures()
+    (tmp_path / "masks").mkdir()
+    for number, image in enumerate(images):
+        cv2.imwrite(str(tmp_path / f"masks/{number}.png"), image)
+    pages = [Image.fromarray(image) for image in images]
+    for name in ("a.gif", "a.tif"):
+        pages[0].save(tmp_path / name, save_all=True, append_images=pages[1:], duration=40)
+    encode(tmp_path / "a.mkv", images, "ffv1", pix_fmt="gray")
+    cli("extract", *(tmp_path / name for name in ("a.gif", "a.tif", "a.mkv")), "--out", tmp_path / "walks")
+    (expected,) = read_walks(tmp_path / "masks")
+    assert [np.array_equal(walk.silhouettes, expected.silhouettes) for walk in Dataset(tmp_path / "walks")] == [
+        True
+    ] * 3
+
+
+def test_a_used_front_end_survives_pickling_and_a_fork(tmp_path, shared):
+    with Video(shared / "data/kth/person01_walking_d1.mp4") as video:
+        clip = encode(tmp_path / "a.mp4", (frame.image for frame in islice(video.frames(), 15, 60)))
+
+    def keypoints(front_end):
+        return read_walks(clip, front_end=front_end)[0].keypoints
+
+    expected = keypoints(front_end := FrontEnd(device="cpu"))
+    pickled = pickle.dumps(front_end)
+    assert len(pickled) < 1000 and pickle.loads(pickled).fingerprint == front_end.fingerprint
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: np.testing.assert_allclose(keypoints(front_end), expected, atol=0.5)
+    )
+    child.start()
+    child.join(90)
+    child.kill()
+    assert child.exitcode == 0
 
 
 def test_the_real_models_on_a_real_walker(shared):

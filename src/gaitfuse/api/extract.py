@@ -1,5 +1,6 @@
-"""Keeping what was read: videos as a data set, and any walks as embeddings."""
+"""Saving videos' walks as a data set, and any walks as embeddings."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,37 +11,43 @@ from gaitfuse.api.read import Reader
 from gaitfuse.data.check import summarise
 from gaitfuse.data.importing import import_listing
 from gaitfuse.errors import GaitfuseError
-from gaitfuse.files import atomic_path
+from gaitfuse.files import PathLike, as_path, atomic_path
 from gaitfuse.inference.recognizer import Recognizer
 from gaitfuse.io.entries import Entry, Listing
 from gaitfuse.reports.sheets import write_sheet
 from gaitfuse.video.front_end import VIDEO_SUFFIXES, FrontEnd, is_video
 from gaitfuse.walk import Walk
 
+_PREVIEW_WALKS = 40
 
-def extract(videos: Sequence[Path], out: Path, front_end: FrontEnd) -> dict[str, Any]:
-    for video in videos:
+
+def extract(videos: Sequence[PathLike], out: PathLike, front_end: FrontEnd) -> dict[str, Any]:
+    """Import the videos' walks into the data set `out`, draw its preview, and return its summary."""
+    paths, out = list(dict.fromkeys(map(as_path, videos))), as_path(out)
+    for video in paths:
         if not is_video(video):
             raise GaitfuseError(f"{video}: is not a video ({', '.join(VIDEO_SUFFIXES)})")
-    dataset = import_listing(Listing("video", [Entry(path=video) for video in dict.fromkeys(videos)]), out, front_end)
-    write_sheet(dataset, out / "preview.png", 40)
+    dataset = import_listing(Listing("video", [Entry(path=video) for video in paths]), out, front_end)
+    write_sheet(dataset, out / "preview.png", _PREVIEW_WALKS)
     return summarise(dataset) | {"preview": str(out / "preview.png")}
 
 
 def write_embeddings(inputs: Sequence[Path], out: Path, reader: Reader, recognizer: Recognizer) -> int:
-    """Returns how many walks there were. With none, nothing is written."""
-    labels = []
+    """Write each walk's embedding and labels to the .npz file `out`, if there are any, and return their count."""
+    columns = defaultdict[str, Any](list)
 
     def walks() -> Iterator[Walk]:
         for walk, _ in reader.each(inputs, recognizer):
-            labels.append((walk.source, walk.span, walk.person, walk.condition, walk.view))
+            columns["sources"].append(walk.source)
+            columns["frames"].append(walk.span)
+            columns["tracks"].append(walk.track or 0)
+            columns["people"].append(walk.person)
+            columns["conditions"].append(walk.condition)
+            columns["views"].append(walk.view)
             yield walk
 
     embeddings = list(recognizer.stream(walks()))
     if embeddings:
-        columns: dict[str, Any] = dict(
-            zip(("sources", "frames", "people", "conditions", "views"), zip(*labels, strict=True), strict=True)
-        )
         with atomic_path(out) as draft, draft.open("wb") as file:
             np.savez(file, embeddings=np.array(embeddings), model=recognizer.fingerprint, **columns)
     return len(embeddings)

@@ -45,7 +45,7 @@ class Video:
         self.path, self._max_side = path, max_side
         options = {"protocol_whitelist": "file", "format_whitelist": _DEMUXERS}
         with wrap_errors(path, "is not a video that can be read, or is cut short", av.FFmpegError, OSError, ValueError):
-            self._container: Any = av.open(file_url(path), options=options, metadata_errors="ignore")
+            self._container: Any = av.open(file_url(path), container_options=options, metadata_errors="ignore")
             self._demuxer = self._container.format.name.partition(",")[0]
             try:
                 self._missing_bytes = check_size(path, self._demuxer)

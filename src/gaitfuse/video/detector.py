@@ -1,7 +1,10 @@
 """Finding people in one frame. It only starts and checks tracks, so it runs about once a second."""
 
+import json
+import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -9,18 +12,19 @@ import cv2
 import numpy as np
 import torch
 import transformers
+from huggingface_hub import constants as hub
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
-from gaitfuse.errors import GaitfuseError, wrap_errors
-from gaitfuse.models.devices import choose_device
+from gaitfuse.errors import GaitfuseError, format_list, wrap_errors
+from gaitfuse.models.devices import RANDOM_LOCK, choose_device
 from gaitfuse.video.downloads import detector_weights
 
 Detector = Callable[[np.ndarray], np.ndarray]
 """An RGB image to (people, 4): left, top, right and bottom in pixels."""
 
-_PIXELS, _MOST_ENLARGEMENT = 640 * 360, 2.0
-_MEAN, _DEVIATION = np.array([0.485, 0.456, 0.406], np.float32), np.array([0.229, 0.224, 0.225], np.float32)
+_INPUT_PIXELS, _MAX_UPSCALE = 640 * 360, 2.0
+_MEAN, _STD = np.array([0.485, 0.456, 0.406], np.float32), np.array([0.229, 0.224, 0.225], np.float32)
 # The published ResNet has timm's names, and timm would bring torchvision with it. Applied in order.
 _RESNET_NAMES = [
     (r"conv_encoder\.model\.conv1", "model.embedder.embedder.convolution"),
@@ -31,6 +35,11 @@ _RESNET_NAMES = [
     (r"downsample\.0", "shortcut.convolution"),
     (r"downsample\.1", "shortcut.normalization"),
 ]
+# Settings by which a configuration can name code to import, kernels to download, or weights in another format.
+_CODE_SETTINGS = re.compile("^_|implementation|auto_map|quantization_config|transformers_weights")
+
+if hasattr(os, "register_at_fork"):  # OpenMP's threads are gone in a forked child, and torch would wait for them
+    os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
 
 
 class DetrDetector:
@@ -40,7 +49,8 @@ class DetrDetector:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         self._device = choose_device(device)
-        network = _published() if folder is None else _from_folder(folder)
+        with RANDOM_LOCK:  # Transformers also patches torch while it builds a model, so one loads at a time
+            network = _load_default() if folder is None else _load_folder(folder)
         self._network = network.to(self._device, memory_format=torch.channels_last).eval()
         people = [label for label, name in network.config.id2label.items() if name.lower() == "person"]
         if not people:
@@ -50,21 +60,21 @@ class DetrDetector:
     @torch.inference_mode()
     def __call__(self, image: np.ndarray) -> np.ndarray:
         height, width = image.shape[:2]
-        scale = min(np.sqrt(_PIXELS / (height * width)), _MOST_ENLARGEMENT)
+        scale = min(np.sqrt(_INPUT_PIXELS / (height * width)), _MAX_UPSCALE)
         size = [max(32 * round(side * scale / 32), 32) for side in (width, height)]
         small = cv2.resize(image, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC)
-        pixels = torch.from_numpy((small / np.float32(255) - _MEAN) / _DEVIATION)[None].permute(0, 3, 1, 2)
-        found = self._network(pixels.to(self._device))
-        logits = found.logits[0]
-        # With a class for "nothing" the scores compete; without, each stands alone.
-        scores, bar = (
-            (logits.softmax(-1), 0.7) if logits.shape[1] > self._network.config.num_labels else (logits.sigmoid(), 0.45)
-        )
-        centres, sizes = np.hsplit(found.pred_boxes[0, scores[:, self._person] > bar].cpu().numpy(), 2)
+        pixels = torch.from_numpy((small / np.float32(255) - _MEAN) / _STD)[None].permute(0, 3, 1, 2)
+        output = self._network(pixels.to(self._device))
+        logits = output.logits[0]
+        if logits.shape[1] > self._network.config.num_labels:  # with a "no object" class, the classes compete
+            scores, threshold = logits.softmax(-1), 0.7
+        else:
+            scores, threshold = logits.sigmoid(), 0.45
+        centres, sizes = np.hsplit(output.pred_boxes[0, scores[:, self._person] > threshold].cpu().numpy(), 2)
         return np.hstack([centres - sizes / 2, centres + sizes / 2]) * (width, height, width, height)
 
 
-def _published() -> Any:
+def _load_default() -> Any:
     path, weights = detector_weights(), {}
     with wrap_errors(path, "is damaged; delete it and it will be fetched again", SafetensorError, OSError):
         for name, tensor in load_file(path).items():
@@ -83,9 +93,35 @@ def _published() -> Any:
     return network
 
 
-def _from_folder(folder: Path) -> Any:
-    with wrap_errors(
-        folder, "is not a Transformers object detector with safetensors weights", OSError, ValueError, ImportError
-    ):
-        safe = {"local_files_only": True, "use_safetensors": True, "trust_remote_code": False}
-        return transformers.AutoModelForObjectDetection.from_pretrained(folder, **safe)
+def _load_folder(folder: Path) -> Any:
+    # A wrong configuration can raise almost anything.
+    with wrap_errors(folder, "is not a Transformers object detector with safetensors weights", Exception), _offline():
+        if (folder / "adapter_config.json").exists():
+            raise GaitfuseError(f"{folder}: is an adapter for another model; merge the two and save the result")
+        settings = json.loads((folder / "config.json").read_bytes(), object_hook=_without_code_settings)
+        config = transformers.CONFIG_MAPPING[settings["model_type"]].from_dict(settings)
+        network, report = transformers.AutoModelForObjectDetection.from_pretrained(
+            folder,
+            config=config,
+            local_files_only=True,
+            use_safetensors=True,
+            trust_remote_code=False,
+            output_loading_info=True,
+        )
+    if missing := report["missing_keys"]:  # Transformers would fill them at random
+        raise GaitfuseError(f"{folder}: has no weights for {format_list(sorted(missing), 2)}")
+    return network
+
+
+def _without_code_settings(settings: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if not _CODE_SETTINGS.search(key)}
+
+
+@contextmanager
+def _offline() -> Iterator[None]:
+    """Despite `local_files_only`, Transformers asks the model hub about a backbone that a configuration names."""
+    before, hub.HF_HUB_OFFLINE = hub.HF_HUB_OFFLINE, True
+    try:
+        yield
+    finally:
+        hub.HF_HUB_OFFLINE = before

@@ -14,6 +14,8 @@ from gaitfuse.threads import usable_cores
 from gaitfuse.video.downloads import pose_weights
 
 _SIDE = 256
+_LANDMARKS, _LANDMARK_VALUES = 39, 5  # x, y, z, visibility, presence
+_BODY_CENTRE, _BODY_EDGE = 33, 34  # auxiliary landmarks that give a circle round the body
 
 
 class Square(NamedTuple):
@@ -26,6 +28,7 @@ class Square(NamedTuple):
         return cls(x - side / 2, y - side / 2, side)
 
     def cut(self, image: np.ndarray, pixels: int) -> np.ndarray:
+        """The square's part of the image, resized to `pixels` on a side, and black beyond the image's edges."""
         step = self.side / pixels
         to_image = np.array([(step, 0, self.left + step / 2 - 0.5), (0, step, self.top + step / 2 - 0.5)])
         return cv2.warpAffine(image, to_image, (pixels, pixels), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
@@ -45,7 +48,7 @@ PoseModel = Callable[[np.ndarray, Square], Person | None]
 
 
 class BlazePose:
-    """Google's landmark network: the "full" one, or another size of it from `path`."""
+    """Google's landmark network: the "full" one, or another size of it from `path`. For one thread at a time."""
 
     def __init__(self, path: Path | None = None) -> None:
         path = path or pose_weights()
@@ -53,12 +56,11 @@ class BlazePose:
             self._network = Interpreter(model_content=path.read_bytes(), num_threads=min(usable_cores(), 4))
             self._network.allocate_tensors()
         outputs = {int(output["shape"].prod()): output["index"] for output in self._network.get_output_details()}
-        if not {195, 1, _SIDE**2} <= outputs.keys():
+        sizes = _LANDMARKS * _LANDMARK_VALUES, 1, _SIDE**2  # of the landmarks, the presence score and the mask
+        if not outputs.keys() >= set(sizes):
             raise GaitfuseError(f"{path}: is not a BlazePose landmark model with a mask")
-        self._input, self._outputs = (
-            self._network.get_input_details()[0]["index"],
-            [outputs[size] for size in (195, 1, _SIDE**2)],
-        )
+        self._input = self._network.get_input_details()[0]["index"]
+        self._outputs = [outputs[size] for size in sizes]
 
     def __call__(self, image: np.ndarray, square: Square) -> Person | None:
         np.divide(square.cut(image, _SIDE), np.float32(255), out=self._network.tensor(self._input)()[0])
@@ -66,12 +68,12 @@ class BlazePose:
         landmarks, presence, logits = map(self._network.get_tensor, self._outputs)
         if presence.item() < 0.5:
             return None
-        landmarks = landmarks.reshape(39, 5)
+        landmarks = landmarks.reshape(_LANDMARKS, _LANDMARK_VALUES)
         points = landmarks[:, :2] * square.side / _SIDE + (square.left, square.top)
-        # Its visibility is near 0 for a far limb that it still places well; the root is nearer to others' confidence.
+        # Visibility is near 0 for a far limb that is still placed well. Its square root is more like a confidence.
         confidence = (1 + np.exp(-landmarks[:, 3].clip(-30, 30))) ** -0.5
         keypoints = np.c_[points, confidence][list(FROM_MEDIAPIPE)].astype(np.float32)
-        following = Square.around(
-            points[33, 0], points[33, 1], max(2.5 * float(np.linalg.norm(points[34] - points[33])), 8)
-        )
-        return Person((logits[0, ..., 0] > 0).view(np.uint8), keypoints, following)
+        x, y = points[_BODY_CENTRE]
+        radius = float(np.linalg.norm(points[_BODY_EDGE] - points[_BODY_CENTRE]))
+        mask = (logits[0, ..., 0] > 0).view(np.uint8)
+        return Person(mask, keypoints, Square.around(x, y, max(2.5 * radius, 8)))
