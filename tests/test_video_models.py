@@ -120,9 +120,10 @@ def test_a_detector_folder_runs_no_code_and_asks_no_hub(index_url, monkeypatch, 
     monkeypatch.setattr(Index, "do_GET", lambda self: (requests.append(self.path), self.send_error(404)))
     monkeypatch.setattr(huggingface_hub.constants, "ENDPOINT", index_url)
     monkeypatch.setattr(huggingface_hub.hf_api.api, "endpoint", index_url)
+    monkeypatch.setattr(transformers.utils.hub, "_hf_api", None, raising=False)
 
     def load(**changes):
-        write(folder / "config.json", json.dumps(saved | changes))
+        write(folder / "config.json", saved | changes)
         return DetrDetector(folder, "cpu")
 
     own_code = {"AutoConfig": "own.Config", "AutoModelForObjectDetection": "own.Model"}
