@@ -106,6 +106,14 @@ def test_joined_files_that_could_not_be_read_whole_are_refused(suffix, codec, tm
         decode(join(tmp_path / f"all{suffix}", *parts))
 
 
+@pytest.mark.parametrize("second", [{}, {"mpegts_service_id": "7"}])
+def test_joined_streams_with_other_identifiers_are_followed_or_reported(second, tmp_path):
+    other = encode(tmp_path / "b.ts", numbered(40, 40), muxer={"mpegts_start_pid": "300"} | second)
+    with Video(join(tmp_path / "all.ts", encode(tmp_path / "a.ts", numbered(40)), other)) as video:
+        count = len(list(video.frames()))
+        assert count == 80 or (second and count == 40 and "only one was read" in video.losses[0])
+
+
 @pytest.mark.parametrize(
     "stamps",
     [
@@ -186,7 +194,7 @@ def test_a_file_that_lacks_only_its_very_end_is_read_and_says_so(tmp_path):
     path.write_bytes(path.read_bytes()[:-40])
     assert_whole(path, 100)
     with Video(path) as video:
-        assert video.damage == "its last 40 bytes are missing"
+        assert video.losses == ["its last 40 bytes are missing"]
 
 
 def test_a_live_recording_declares_no_size(tmp_path):
@@ -325,3 +333,19 @@ def test_a_playlist_in_disguise_opens_no_other_file(name, playlist, tmp_path):
     (tmp_path / name).write_text(playlist)
     with pytest.raises(GaitfuseError, match=f"{name}: (is not a video|has no picture)"):
         decode(tmp_path / name)
+
+
+@pytest.mark.parametrize(("name", "codec", "muxer"), [*CONTAINERS, ("a.ts", "h264", {}), ("a.h264", "h264", {})])
+def test_a_damaged_file_gives_frames_in_order_or_a_one_line_error(name, codec, muxer, tmp_path):
+    rng = np.random.default_rng(0)
+    whole = np.fromfile(encode(tmp_path / name, numbered(12), codec, muxer=muxer), np.uint8)
+    for _ in range(12):
+        damaged = whole.copy()
+        damaged[rng.integers(len(whole), size=6)] = rng.integers(256, size=6)
+        damaged.tofile(tmp_path / name)
+        try:
+            seconds = [frame.seconds for frame in decode(tmp_path / name)]
+        except GaitfuseError as error:
+            assert name in str(error) and "\n" not in str(error)
+        else:
+            assert seconds[0] == 0 and (np.diff(seconds) > 0).all()

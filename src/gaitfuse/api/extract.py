@@ -10,10 +10,11 @@ import numpy as np
 from gaitfuse.api.read import Reader
 from gaitfuse.data.check import summarise
 from gaitfuse.data.importing import import_listing
-from gaitfuse.errors import GaitfuseError
+from gaitfuse.errors import GaitfuseError, format_list
 from gaitfuse.files import PathLike, as_path, atomic_path
 from gaitfuse.inference.recognizer import Recognizer
 from gaitfuse.io.entries import Entry, Listing
+from gaitfuse.io.images import is_mask_file
 from gaitfuse.reports.sheets import write_sheet
 from gaitfuse.video.front_end import VIDEO_SUFFIXES, FrontEnd, is_video
 from gaitfuse.walk import Walk
@@ -25,8 +26,8 @@ def extract(videos: Sequence[PathLike], out: PathLike, front_end: FrontEnd) -> d
     """Import the videos' walks into the data set `out`, draw its preview, and return its summary."""
     paths, out = list(dict.fromkeys(map(as_path, videos))), as_path(out)
     for video in paths:
-        if not is_video(video):
-            raise GaitfuseError(f"{video}: is not a video ({', '.join(VIDEO_SUFFIXES)})")
+        if not is_video(video) and not is_mask_file(video):
+            raise GaitfuseError(f"{video}: is not a video ({format_list(VIDEO_SUFFIXES, 6)})")
     dataset = import_listing(Listing("video", [Entry(path=video) for video in paths]), out, front_end)
     write_sheet(dataset, out / "preview.png", _PREVIEW_WALKS)
     return summarise(dataset) | {"preview": str(out / "preview.png")}

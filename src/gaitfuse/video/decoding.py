@@ -44,6 +44,7 @@ class Video:
     def __init__(self, path: Path, max_side: int = _WORKING_SIDE) -> None:
         self.path, self._max_side = path, max_side
         options = {"protocol_whitelist": "file", "format_whitelist": _DEMUXERS}
+        options["merge_pmt_versions"] = "1"  # follow an MPEG-TS whose pictures move to another packet identifier
         with wrap_errors(path, "is not a video that can be read, or is cut short", av.FFmpegError, OSError, ValueError):
             self._container: Any = av.open(file_url(path), container_options=options, metadata_errors="ignore")
             self._demuxer = self._container.format.name.partition(",")[0]
@@ -63,15 +64,20 @@ class Video:
         elif self._container.duration:
             self.duration = self._container.duration / av.time_base
         self._damaged_frames = 0
+        covers = [bool(each.disposition & av.stream.Disposition.attached_pic) for each in self._container.streams.video]
+        self._has_other_streams = covers.count(False) > 1
 
     @property
-    def damage(self) -> str | None:
-        """What was wrong with the part read so far, short of making it unreadable."""
+    def losses(self) -> list[str]:
+        """What has been left out or patched so far."""
+        losses = []
         if self._missing_bytes:
-            return f"its last {self._missing_bytes:,} bytes are missing"
+            losses.append(f"its last {self._missing_bytes:,} bytes are missing")
         if self._damaged_frames:
-            return f"the decoder had to patch {self._damaged_frames:,} of its frames"
-        return None
+            losses.append(f"{self._damaged_frames:,} of its frames are damaged")
+        if self._has_other_streams:
+            losses.append("it has several streams, as from several cameras or joined files, and only one was read")
+        return losses
 
     def _video_stream(self) -> Any:
         stream = self._container.streams.best("video")
@@ -100,6 +106,12 @@ class Video:
         if self.duration and seconds + 1 / self.fps < 0.9 * self.duration and ends_in_zeros(self.path):
             raise GaitfuseError(f"{self.path}: is cut short: it ends after {seconds:.1f} s of {self.duration:.1f} s")
 
+    def _packets(self) -> Iterator[Any]:
+        try:
+            yield from self._container.demux(self._stream)
+        except IndexError:  # PyAV raises it after the last packet, if a new stream began within the file
+            self._has_other_streams = True
+
     def _decode(self) -> Iterator[tuple[float | None, Picture]]:
         """Pictures in display order, with their timestamps in seconds."""
         decoder, time_base = self._stream.codec_context, self._stream.time_base
@@ -107,7 +119,7 @@ class Video:
         declared_aspect = self._stream.sample_aspect_ratio
         overriding_aspect = declared_aspect if declared_aspect != decoder.sample_aspect_ratio else None
         started, pixel_aspect = False, 1.0
-        for packet in self._container.demux(self._stream):
+        for packet in self._packets():
             try:
                 frames = packet.decode()
             except av.InvalidDataError:

@@ -86,7 +86,7 @@ class Renderer:
         width, height = self._choose_size(frame.width * picture.pixel_aspect, frame.height)
         self._update_matrix(frame)
         frame.color_trc = frame.color_primaries = _UNSPECIFIED  # the scaler refuses some, and is slow with others
-        image = self._reformatter.reformat(frame, width, height, "rgb24").to_ndarray()
+        image: np.ndarray = self._reformatter.reformat(frame, width, height, "rgb24").to_ndarray()
         if is_pq:
             image = cv2.LUT(image, _PQ_TO_SDR)
         return np.ascontiguousarray(_orient(image, self._matrix))

@@ -168,8 +168,8 @@ class FrontEnd:
         with Video(as_path(path)) as video:
             for track, segment in enumerate(walks_in_order(tracker, _frames_with_progress(video), dropped), 1):
                 yield _to_sighting(segment, track, video)
-        if video.damage:
-            warn(f"{video.path}: is damaged: {video.damage}")
+        for loss in video.losses:
+            warn(f"{video.path}: {loss}")
         if not track:
             # The detector runs once a second, so each detection stands for a second's frames.
             dropped += Counter({reason: round(count * video.fps) for reason, count in tracker.rejected.items()})

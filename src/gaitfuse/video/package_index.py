@@ -32,7 +32,7 @@ def download_wheel(requirement: str) -> bytes:
         follow_redirects=True,
     ) as client:
         finder = PackageFinder(
-            client,
+            client,  # type: ignore[arg-type]  # unearth's client does not match its own protocol
             index_urls=indexes,
             find_links=find_links,
             target_python=TargetPython((3, 11), ["cp311"], "cp", ["manylinux_2_28_x86_64"]),
@@ -77,7 +77,7 @@ def _without_name(index: str) -> str:
 def _config_folders() -> list[Path]:
     """The system's and then the user's, on Linux, macOS and Windows."""
     environment, home = os.environ, Path.home()
-    folders = [
+    folders: list[str | Path | None] = [
         *environment.get("XDG_CONFIG_DIRS", "/etc/xdg").split(os.pathsep),
         "/Library/Application Support",
         environment.get("PROGRAMDATA"),
