@@ -49,7 +49,6 @@ def test_opengait_maps_match_known_pixels():
 @pytest.mark.parametrize("style", ["paper", "opengait"])
 @given(keypoints=arrays(np.float32, (2, 17, 3), elements=st.floats(width=32)))
 def test_any_coordinates_give_finite_maps(style, keypoints):
-    keypoints[..., 2] = keypoints[..., 2].clip(-1, 2)
     maps = skeleton_maps(keypoints, style)
     assert maps.shape == (2, 2, 64, 44) and maps.dtype == np.float32
     assert np.isfinite(maps).all() and maps.min() >= 0
@@ -59,6 +58,23 @@ def test_any_coordinates_give_finite_maps(style, keypoints):
 def test_maps_ignore_the_image_s_scale_and_origin(walk, scale, shift):
     moved = walk.keypoints[:2] * (scale, scale, 1) + (shift, -shift, 0)
     np.testing.assert_allclose(skeleton_maps(moved), skeleton_maps(walk.keypoints[:2]), atol=2e-3)
+
+
+@pytest.mark.parametrize("style", ["paper", "opengait"])
+@pytest.mark.parametrize(("scale", "tolerance"), [(6, 0.01), (100, 0.01), (255, 0.01), (2.5, 0.1), (17, 0.1)])
+def test_confidences_on_another_scale_draw_the_same_maps(style, scale, tolerance, walk):
+    keypoints = walk.keypoints[:4].copy()
+    keypoints[..., 2] = np.random.default_rng(0).uniform(0.5, 1, (4, 17))
+    expected = skeleton_maps(keypoints, style)
+    assert np.abs(skeleton_maps(keypoints * (1, 1, scale), style) - expected).max() < tolerance * expected.max()
+
+
+def test_one_wild_confidence_leaves_the_others_as_they_are(walk):
+    keypoints = walk.keypoints.copy()
+    keypoints[0, 0, 2] = 1e6
+    maps = skeleton_maps(keypoints)
+    np.testing.assert_array_equal(maps[1:], skeleton_maps(walk.keypoints)[1:])
+    assert maps.max() < 10
 
 
 def test_noise_is_measured_in_canvas_pixels(walk):

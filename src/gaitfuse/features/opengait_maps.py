@@ -4,13 +4,13 @@ import cv2
 import numpy as np
 from numba import float32
 
-from gaitfuse.features.skeleton import BODY_HEIGHT, CANVAS, HIPS, LIMBS, SIGMA
+from gaitfuse.features.skeleton import BODY_HEIGHT, CANVAS, HEATMAP_PEAK, HIPS, LIMBS, SIGMA, scale_confidences
 from gaitfuse.jit import jit
 from gaitfuse.walk import HEIGHT, JOINTS, WIDTH
 
 _NEIGHBOURS = 4
-_BOX = 3 * SIGMA
-_LEAST_WEIGHT = 0.001
+_RADIUS = 3 * SIGMA
+_MIN_CONFIDENCE = 0.001
 _SIDE_CUT = (HEIGHT - WIDTH) // 2
 
 # OpenGait's rounding lowers these grey levels by one.
@@ -20,9 +20,10 @@ _LEVELS /= 255
 
 
 def place(keypoints: np.ndarray) -> np.ndarray:
-    """Gaps filled, hips to the canvas's centre, the height of all 17 joints to 85."""
+    """Impute missing joints, centre the hips on the canvas, and scale the height of all 17 joints to 85."""
     placed = np.where(np.isfinite(keypoints).all(-1, keepdims=True), keypoints, 0).astype(np.float64)
-    points = _filled(placed[..., :2].reshape(len(placed), 2 * JOINTS)).reshape(-1, JOINTS, 2)
+    placed[..., 2] = scale_confidences(placed[..., 2], HEATMAP_PEAK)  # OpenGait keeps a small overshoot
+    points = _impute_missing(placed[..., :2].reshape(len(placed), 2 * JOINTS)).reshape(-1, JOINTS, 2)
     points -= points[:, HIPS].mean(1, keepdims=True)
     height = np.ptp(points[..., 1], axis=1)[:, None, None]
     placed[..., :2] = np.clip(points * BODY_HEIGHT / np.where(height > 0, height, 1), -1e4, 1e4) + CANVAS / 2
@@ -30,7 +31,7 @@ def place(keypoints: np.ndarray) -> np.ndarray:
     return placed.astype(np.float32)
 
 
-def _filled(coordinates: np.ndarray) -> np.ndarray:
+def _impute_missing(coordinates: np.ndarray) -> np.ndarray:
     """Zeros in (frames, 34) replaced from the most similar frames, unless a coordinate is never seen."""
     missing = coordinates == 0
     if not missing.any() or missing.all(0).any():
@@ -43,7 +44,7 @@ def _filled(coordinates: np.ndarray) -> np.ndarray:
 def draw(placed: np.ndarray) -> np.ndarray:
     maps = np.zeros((len(placed), 2, HEIGHT, WIDTH), np.float32)
     for frame, pose in enumerate(placed):
-        canvases, extents = _canvases(pose)
+        canvases, extents = _draw_canvases(pose)
         for channel, (top, bottom) in enumerate(extents):
             if bottom > top:
                 half = (bottom - top) // 2
@@ -54,34 +55,34 @@ def draw(placed: np.ndarray) -> np.ndarray:
 
 
 @jit(fastmath=True)
-def _raise_segment(exponents: np.ndarray, start: np.ndarray, end: np.ndarray) -> None:
+def _draw_segment(exponents: np.ndarray, start: np.ndarray, end: np.ndarray) -> None:
     """Keep each pixel's greatest contribution, as a logarithm, so that `exp` is needed only once."""
     weight, x, y = min(start[2], end[2]), start[0], start[1]
-    if weight < _LEAST_WEIGHT:
+    if weight < _MIN_CONFIDENCE:
         return
     along_x, along_y = end[0] - x, end[1] - y
     if along_x * along_x + along_y * along_y < 1:  # drawn as a joint
         weight, along_x, along_y = start[2], float32(0), float32(0)
     inverse_length = float32(1) / max(along_x * along_x + along_y * along_y, float32(1))
     peak = float32(np.log(weight))
-    left, right = max(int(min(x, x + along_x) - _BOX), 0), max(int(max(x, x + along_x) + _BOX) + 1, 0)
-    for row in range(max(int(min(y, y + along_y) - _BOX), 0), min(int(max(y, y + along_y) + _BOX) + 1, CANVAS)):
+    left, right = max(int(min(x, x + along_x) - _RADIUS), 0), max(int(max(x, x + along_x) + _RADIUS) + 1, 0)
+    for row in range(max(int(min(y, y + along_y) - _RADIUS), 0), min(int(max(y, y + along_y) + _RADIUS) + 1, CANVAS)):
         line, first = exponents[row, left:right], float32(left) - x
         for column in range(len(line)):
             u, v = first + float32(column), float32(row) - y
-            share = min(max((u * along_x + v * along_y) * inverse_length, float32(0)), float32(1))
-            u, v = u - share * along_x, v - share * along_y
+            position = min(max((u * along_x + v * along_y) * inverse_length, float32(0)), float32(1))
+            u, v = u - position * along_x, v - position * along_y
             line[column] = max(line[column], peak - (u * u + v * v) * float32(0.5 / SIGMA**2))
 
 
 @jit()
-def _canvases(pose: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _draw_canvases(pose: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Limbs and joints in 256 levels, (2, 128, 128), and each one's first and past-the-last rows that are not blank."""
     canvases = np.full((2, CANVAS, CANVAS), -100, np.float32)
     for limb in range(len(LIMBS)):
-        _raise_segment(canvases[0], pose[LIMBS[limb, 0]], pose[LIMBS[limb, 1]])
+        _draw_segment(canvases[0], pose[LIMBS[limb, 0]], pose[LIMBS[limb, 1]])
     for joint in range(JOINTS):
-        _raise_segment(canvases[1], pose[joint], pose[joint])
+        _draw_segment(canvases[1], pose[joint], pose[joint])
     extents = np.zeros((2, 2), np.int64)
     for channel in range(2):
         top, bottom = CANVAS, 0

@@ -19,11 +19,30 @@ CANVAS = 128
 BODY_HEIGHT = 85.0
 SIGMA = 8.0
 
+HEATMAP_PEAK = 1.15  # estimators that mean 0 to 1 overshoot a little
+_CONFIDENCE_SCALES = (6, 100, 255)  # AlphaPose's, percentages and bytes
 
-def clean_keypoints(keypoints: np.ndarray) -> np.ndarray:
-    """A float32 copy of (..., 3) joints in which one that is not a number, or has no confidence, is all zeros."""
+
+def clean_keypoints(keypoints: np.ndarray, max_confidence: float = 1.0) -> np.ndarray:
+    """A float32 copy of a walk's (..., 3) joints, with confidences in range and missing joints all zeros.
+
+    A joint is missing if it is not a number or has no confidence.
+    """
     seen = np.isfinite(keypoints).all(-1, keepdims=True) & (keypoints[..., 2:] > 0)
-    return np.where(seen, keypoints, 0).astype(np.float32, copy=False)
+    cleaned = np.where(seen, keypoints, 0).astype(np.float32, copy=False)
+    cleaned[..., 2] = scale_confidences(cleaned[..., 2], max_confidence)
+    return cleaned
+
+
+def scale_confidences(confidences: np.ndarray, max_confidence: float = 1.0) -> np.ndarray:
+    """A walk's finite confidences, brought from their estimator's scale to 0 to 1. Those in range are unchanged."""
+    if confidences.max(initial=0) <= 1:
+        return confidences
+    high, highest = np.quantile(confidences[confidences > 0], (0.9, 0.99)).tolist()
+    if high > HEATMAP_PEAK:
+        usual_scales = (scale for scale in _CONFIDENCE_SCALES if 0.6 * scale <= high <= HEATMAP_PEAK * scale)
+        confidences = confidences / next(usual_scales, min(highest, 1.5 * high))
+    return np.minimum(confidences, max_confidence)
 
 
 def bounds(keypoints: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
