@@ -13,7 +13,7 @@ from gaitfuse.video.annotating import Label, annotate
 from gaitfuse.video.decoding import Video
 from gaitfuse.video.front_end import is_video
 
-QUIET = {"x265-params": "log-level=none"}
+QUIET = {"x265-params": "log-level=none:pools=none"}
 
 
 def numbered(count, first=0, size=(128, 64)):
@@ -34,7 +34,7 @@ def encode(path, images, codec="h264", *, fps=25, options=None, muxer=None, stre
         images = list(images)
         video = container.add_stream(codec, fps, options=QUIET | (options or {}))
         video.height, video.width = images[0].shape[:2]
-        for name, value in ({"pix_fmt": "yuv420p"} | settings).items():
+        for name, value in ({"pix_fmt": "yuv420p", "thread_count": 1} | settings).items():
             setattr(video.codec_context, name, value)
         if stream:
             stream(video)
