@@ -32,17 +32,17 @@ class Aligned(NamedTuple):
 def _align_as_opengait(mask: np.ndarray, interpolation: int, min_sum: int) -> np.ndarray | None:
     mask = robust_alignment.full_range(mask)  # OpenGait would drop a mask of labels, or store it nearly black
     row_sums = cv2.reduce(mask, 1, cv2.REDUCE_SUM, dtype=cv2.CV_32S)
-    if row_sums.sum() <= min_sum:
+    if cv2.sumElems(row_sums)[0] <= min_sum:
         return None
-    rows = np.flatnonzero(row_sums)
+    rows = row_sums.nonzero()[0]
     body = mask[rows[0] : rows[-1] + 1]
     width = int(HEIGHT * (body.shape[1] / body.shape[0]))
     if width == 0:
         return None
     body = cv2.resize(body, (width, HEIGHT), interpolation=interpolation)
-    running = body.sum(0).cumsum()
-    centre = int(np.argmax(running > running[-1] / 2))
-    if centre == 0:
+    running = cv2.reduce(body, 0, cv2.REDUCE_SUM, dtype=cv2.CV_32S)[0].cumsum()
+    centre = int(running.searchsorted(running[-1] // 2, "right"))  # the first column past half of the sum
+    if centre in (0, width):
         return None
     return cv2.copyMakeBorder(body, 0, 0, WIDTH // 2, WIDTH // 2, cv2.BORDER_CONSTANT)[:, centre : centre + WIDTH]
 
@@ -68,7 +68,8 @@ ALIGNERS: dict[str, Callable[[np.ndarray], np.ndarray | None]] = {
 
 def subtract_background(mask: np.ndarray) -> np.ndarray:
     """Where a mask has a plain background other than black, how far each value lies from that. It may have channels."""
-    if not all(mask[row, column].any() for row in (0, -1) for column in (0, -1)) or mask.min() < 0:
+    corners = (mask[row, column] for row in (0, -1) for column in (0, -1))
+    if not all(corners if mask.ndim == 2 else map(np.any, corners)) or mask.min() < 0:
         return mask
     border = np.concatenate([mask[0], mask[:, 0], mask[:, -1]]).astype(np.float32)
     background = np.percentile(border, 50, 0, method="nearest")

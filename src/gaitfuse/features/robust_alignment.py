@@ -45,7 +45,8 @@ def _as_bytes(mask: np.ndarray) -> np.ndarray:
         if mask.dtype.kind == "f" and 1 < peak <= MAX_LABEL:  # labels, unless they are logits
             is_labels = bool(mask.min() >= 0 and (mask % 1 == 0).all())
         mask = mask.clip(0) if is_labels else mask > max(peak / 2, 0)
-    return np.require(mask, np.uint8, ["C", "W"])
+    is_ready = mask.dtype == np.uint8 and mask.flags.carray  # contiguous and writable, as the kernels are compiled for
+    return mask if is_ready else np.array(mask, np.uint8, order="C")
 
 
 @jit()
