@@ -78,13 +78,25 @@ def _is_full_range(mask: np.ndarray) -> bool:
 
 
 @jit()
+def _has_many_values(pixels: np.ndarray) -> bool:
+    seen, count = np.zeros(256, np.bool_), 0
+    for value in pixels:
+        if not seen[value]:
+            seen[value] = True
+            count += 1
+            if count > MAX_LABEL:
+                return True
+    return False
+
+
+@jit()
 def _has_dim_labels(mask: np.ndarray, half: np.uint8) -> bool:
     """Whether values up to `half` fill flat regions of a mask with few values. Soft edges and JPEG's noise do not."""
     pixels, bright, dim = mask.reshape(-1), np.int32(0), np.int32(0)
     for pixel in range(len(pixels)):
         bright = np.int32(bright + (pixels[pixel] > half))
         dim = np.int32(dim + ((pixels[pixel] > 0) & (pixels[pixel] <= half)))
-    if dim < _MIN_LABEL_AREA * bright or np.count_nonzero(np.bincount(pixels)) > MAX_LABEL:
+    if dim < _MIN_LABEL_AREA * bright or _has_many_values(pixels):
         return False
     flat = 0
     for row in range(len(mask) - 2):

@@ -87,8 +87,7 @@ def read_mask_file(path: Path) -> Iterator[np.ndarray]:
 def read_mask_image(path: str) -> np.ndarray:
     """One frame's mask, (height, width). The path is text, as a `Path` costs a tenth of a small image's decoding."""
     with _reading_image(path):
-        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
-            data = file.read()
+        data = _read_bytes(path)
         if data.startswith(_PNG_SIGNATURE) and data.find(b"acTL", 0, data.find(b"IDAT")) < 0:  # not animated
             _check_size(path, int.from_bytes(data[16:20]), int.from_bytes(data[20:24]))
         else:
@@ -100,6 +99,15 @@ def read_mask_image(path: str) -> np.ndarray:
     if image is None:
         raise GaitfuseError(f"{path}: is damaged or cut short")
     return _to_one_channel(image, path)
+
+
+def _read_bytes(path: str) -> bytes:
+    """With half of the system calls that `open` makes, each of which hands the GIL to another thread."""
+    descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+    try:
+        return os.read(descriptor, os.fstat(descriptor).st_size)
+    finally:
+        os.close(descriptor)
 
 
 def _reading_image(path: Path | str) -> AbstractContextManager[None]:
