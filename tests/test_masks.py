@@ -264,8 +264,9 @@ def test_grey_photographs_are_refused(tmp_path):
 def test_opengait_s_alignment_takes_any_mask_values(walk, style):
     binary = (squares_of(walk)[:4] > 127) * np.uint8(255)
     parts = binary // 255 * (1 + np.arange(64, dtype=np.uint8) // 6)[:, None]
+    two_parts = np.where(np.arange(64)[:, None] < 30, binary, binary & 128)
     shadowed = np.maximum(binary, np.roll(binary, 4, 2) // 2)
-    for masks in (parts, parts * 23, parts.astype(np.float32), parts.astype(np.int64), binary // 2, shadowed):
+    for masks in (parts, parts * 23, parts.astype(np.float32), parts.astype(np.int64), binary // 2, shadowed, two_parts):
         np.testing.assert_array_equal(align_silhouettes(masks, style)[0], align_silhouettes(binary, style)[0])
 
 

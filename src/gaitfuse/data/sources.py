@@ -17,20 +17,16 @@ READER_VERSION = 2  # raise it whenever the same files give other walks, so that
 _STAMP_DEPTH = 2  # SUSTech1K keeps a walk's frames in subfolders
 
 
-def needs_front_end(entry: Entry) -> bool:
-    return entry.poses is None and is_footage(entry.source)
-
-
 def read_source(entry: Entry, options: ReadOptions, front_end: FrontEnd) -> Iterable[LabelledWalk]:
     """An entry's walks. Iterating over them raises `UnreadableSourceError` if it cannot be read.
 
     Files are read at once. Footage is read as it is iterated over, since it uses all cores itself.
     """
-    if needs_front_end(entry):
-        return _read_footage(entry, options, front_end)
     try:
+        if entry.poses is None and is_footage(entry.source):
+            return _read_footage(entry, options, front_end)
         return [LabelledWalk(walk, entry.split, entry.role, notes) for walk, notes in read_entry(entry, options)]
-    except (GaitfuseError, MemoryError) as error:
+    except (GaitfuseError, MemoryError, OSError) as error:
         return _raise_when_iterated(_as_unreadable(error, entry))
 
 
@@ -42,6 +38,8 @@ def _raise_when_iterated(error: UnreadableSourceError) -> Iterator[LabelledWalk]
 def _as_unreadable(error: Exception, entry: Entry) -> UnreadableSourceError:
     if isinstance(error, MemoryError):
         return UnreadableSourceError(f"{entry.source}: there is not enough memory to read it")
+    if isinstance(error, OSError):
+        return UnreadableSourceError(f"{entry.source}: cannot be read ({error.strerror})")
     return UnreadableSourceError(str(error), final=isinstance(error, NoWalkError | SeveralPeopleError))
 
 

@@ -54,7 +54,8 @@ def _cut_sides(mask: np.ndarray) -> np.ndarray:
     if height % HEIGHT or width not in (height, height // HEIGHT * WIDTH):
         raise MaskSizeError(f"aligned silhouettes are 64 × 64, 64 × 44 or a multiple of these, not {height} × {width}")
     cut = (width - height // HEIGHT * WIDTH) // 2
-    return cv2.resize(mask[:, cut : width - cut], (WIDTH, HEIGHT), interpolation=cv2.INTER_AREA)
+    mask = mask[:, cut : width - cut]
+    return mask.copy() if height == HEIGHT else cv2.resize(mask, (WIDTH, HEIGHT), interpolation=cv2.INTER_AREA)
 
 
 # Each gives one aligned frame, or None to drop it.

@@ -68,7 +68,7 @@ def _threshold(mask: np.ndarray) -> int:
 def _is_full_range(mask: np.ndarray) -> bool:
     """False for labels, for a dim foreground, and for a mask whose only grey is a marked shadow."""
     peak, pixels = _peak(mask), mask.reshape(-1)
-    if peak < _NEARLY_WHITE or _has_dim_labels(mask, np.uint8(peak // 2)):
+    if peak < _NEARLY_WHITE or _has_dim_labels(mask, np.uint8(peak - 1)):
         return False
     shadow, grey = np.int32(0), np.int32(0)
     for pixel in range(len(pixels)):
@@ -90,19 +90,19 @@ def _has_many_values(pixels: np.ndarray) -> bool:
 
 
 @jit()
-def _has_dim_labels(mask: np.ndarray, half: np.uint8) -> bool:
-    """Whether values up to `half` fill flat regions of a mask with few values. Soft edges and JPEG's noise do not."""
+def _has_dim_labels(mask: np.ndarray, limit: np.uint8) -> bool:
+    """Whether values up to `limit` fill flat regions of a mask with few values. Soft edges and JPEG's noise do not."""
     pixels, bright, dim = mask.reshape(-1), np.int32(0), np.int32(0)
     for pixel in range(len(pixels)):
-        bright = np.int32(bright + (pixels[pixel] > half))
-        dim = np.int32(dim + ((pixels[pixel] > 0) & (pixels[pixel] <= half)))
+        bright = np.int32(bright + (pixels[pixel] > limit))
+        dim = np.int32(dim + ((pixels[pixel] > 0) & (pixels[pixel] <= limit)))
     if dim < _MIN_LABEL_AREA * bright or _has_many_values(pixels):
         return False
     flat = 0
     for row in range(len(mask) - 2):
         for column in range(mask.shape[1] - 2):
             value = mask[row, column]
-            if 0 < value <= half and value != _SHADOW:
+            if 0 < value <= limit and value != _SHADOW:
                 flat += (mask[row : row + 3, column : column + 3] == value).all()
     return flat > _MIN_LABEL_AREA * int(bright)
 

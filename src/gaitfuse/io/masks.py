@@ -33,6 +33,7 @@ class Silhouettes(NamedTuple):
 
 def read_silhouettes(path: Path, style: str, *, published: bool = False) -> list[Silhouettes]:
     """Each continuous walk, without the frames that the image's edge cuts. A `published` walk is kept whole."""
+    published = published or style == "opengait-cut"  # their owners chose and aligned these frames
     unreadable: list[str] = []
     masks, numbers = _open_masks(path, unreadable)
     try:
