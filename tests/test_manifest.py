@@ -7,8 +7,9 @@ from helpers import alphapose, masks_of, write, write_images
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gaitfuse import GaitfuseError
+from gaitfuse import GaitfuseError, read_walks
 from gaitfuse.api.read import Reader
+from gaitfuse.errors import GaitfuseWarning
 from gaitfuse.io.entries import ReadOptions
 from gaitfuse.io.layouts import list_walks
 from gaitfuse.io.manifest import read_manifest
@@ -99,3 +100,10 @@ def test_unlabelled_walks_come_from_manifests_and_mixed_folders(walk, tmp_path):
     reader = Reader(ReadOptions(camera="door"))
     found = [(each.kind, each.view) for each in reader.unlabelled_walks(tmp_path / "door")]
     assert (found, reader.failures) == ([("silhouettes", "door"), ("keypoints", "door"), ("keypoints", "door")], [])
+
+
+def test_a_name_goes_to_one_walk_of_a_pose_file(walks, tmp_path):
+    write(tmp_path / "street.json", alphapose(walks[2].keypoints) + alphapose(walks[1].keypoints[:20], first=400))
+    with pytest.warns(GaitfuseWarning, match="other people were left out: frames 400 to 419"):
+        (found,) = read_walks(write(tmp_path / "walks.csv", "person,poses\nada,street.json"))
+    assert found.span == (0, 39)

@@ -254,6 +254,16 @@ def test_averaged_images_are_refused_and_soft_masks_are_not(walks, cli, tmp_path
         assert len(read_walks(write(tmp_path / f"{number}.npy", soft))[0]) == 12
 
 
+def test_names_give_the_order_or_show_several_walks(masks, clean, tmp_path):
+    for frame, mask in enumerate(masks):
+        seconds, micros = divmod(703_402 + 49_145 * frame, 10**6)
+        write_images(tmp_path / "timed", [mask], f"2020-01-01T10_00_0{seconds}.{micros:06d}.png")
+    np.testing.assert_array_equal(read_walks(tmp_path / "timed")[0].silhouettes, clean)
+    write_images(write_images(tmp_path / "two", masks, "001-{}.png"), masks, "002-{}.png", first=12)
+    with pytest.raises(GaitfuseError, match="several walks or people"):
+        read_walks(tmp_path / "two")
+
+
 def test_grey_photographs_are_refused(tmp_path):
     frames = np.random.default_rng(0).integers(60, 200, (4, 60, 60), np.uint8)
     with pytest.raises(GaitfuseError, match="look like photographs"):
@@ -266,7 +276,15 @@ def test_opengait_s_alignment_takes_any_mask_values(walk, style):
     parts = binary // 255 * (1 + np.arange(64, dtype=np.uint8) // 6)[:, None]
     two_parts = np.where(np.arange(64)[:, None] < 30, binary, binary & 128)
     shadowed = np.maximum(binary, np.roll(binary, 4, 2) // 2)
-    for masks in (parts, parts * 23, parts.astype(np.float32), parts.astype(np.int64), binary // 2, shadowed, two_parts):
+    for masks in (
+        parts,
+        parts * 23,
+        parts.astype(np.float32),
+        parts.astype(np.int64),
+        binary // 2,
+        shadowed,
+        two_parts,
+    ):
         np.testing.assert_array_equal(align_silhouettes(masks, style)[0], align_silhouettes(binary, style)[0])
 
 

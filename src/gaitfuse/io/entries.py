@@ -114,6 +114,8 @@ def read_entry(entry: Entry, options: ReadOptions) -> list[Reading]:
     elif found.unused and not found.heatmaps:
         notes.append(Note("unused", f"not used: {format_list(file.name for file in found.unused)}"))
 
+    if entry.person and not masks and len(tracks) > 1:
+        tracks = [_most_prominent(tracks)]
     pieces = _combine(masks, tracks, options.numbers_agree)
     pieces[0].notes.extend(notes)
     return [_label(piece, entry, options, track if len(pieces) > 1 else None) for track, piece in enumerate(pieces, 1)]
@@ -142,6 +144,13 @@ def _find_poses(path: Path) -> Path:
     raise GaitfuseError(f"{path}: holds silhouettes, not poses" if found.silhouettes else f"{path}: holds no poses")
 
 
+def _most_prominent(tracks: list[Poses]) -> Poses:
+    """A pose file's other walks may be other people's, and must not get this one's name."""
+    main = min(tracks, key=lambda track: track.track)
+    others = format_list(f"{track.numbers[0]} to {track.numbers[-1]}" for track in tracks if track is not main)
+    return main._replace(notes=[*main.notes, f"walks that may be of other people were left out: frames {others}"])
+
+
 def _combine(masks: list[Silhouettes], tracks: list[Poses], numbers_agree: bool) -> list[_Frames]:
     if not masks:
         return [_Frames(None, track.keypoints, track.numbers, _doubts(track.notes)) for track in tracks]
@@ -151,8 +160,8 @@ def _combine(masks: list[Silhouettes], tracks: list[Poses], numbers_agree: bool)
     for piece in masks:
         paired = pair_frames(piece.numbers, piece.images, piece.all_numbers, tracks, numbers_agree)
         notes = piece.notes + _doubts(paired.notes)
-        if correction := getattr(paired, "correction", None):
-            notes.append(Note("corrected", correction))
+        if paired.correction:
+            notes.append(Note("corrected", paired.correction))
         combined.append(_Frames(paired.silhouettes, paired.keypoints, paired.frames, notes))
     return combined
 

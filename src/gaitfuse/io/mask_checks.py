@@ -1,6 +1,5 @@
 """Whether images are plausible as one frame's silhouette each."""
 
-import cv2
 import numpy as np
 
 from gaitfuse.features.robust_alignment import MAX_LABEL, locate_body
@@ -12,6 +11,7 @@ SHRUNK = (
     "import them with `alignment='robust'`"
 )
 _MIN_BODY_ROWS = 0.85 * HEIGHT
+_MIN_LEG_BLUR, _MIN_BLUR_RATIO = 0.055, 2.2
 _SAMPLED_FRAMES = 9
 
 
@@ -21,19 +21,23 @@ def is_photograph(image: np.ndarray) -> bool:
 
 
 def is_averaged(mask: np.ndarray) -> bool:
-    """In a gait energy image the trunk is solid, and the legs are a broad grey blur. A soft edge is only a thin one."""
-    if mask.dtype.kind == "b" or not (peak := mask.max()) > 0:
+    """In a gait energy image the legs are a broad blur below a crisp head. A soft mask is equally soft all round."""
+    if mask.dtype.kind == "b" or not 0 < (peak := mask.max()) < np.inf:
         return False
     body = mask > 0.08 * peak
     grey = body & (mask < 0.85 * peak)
-    if np.count_nonzero(grey) < 0.15 * np.count_nonzero(body) or len(np.unique(mask[grey])) < 16:
+    if np.count_nonzero(grey) < 0.15 * np.count_nonzero(body) or len(np.unique(mask[grey])) <= MAX_LABEL:
         return False
     rows = np.flatnonzero(body.any(1))
-    height = rows[-1] + 1 - rows[0]
-    side = max(round(height / 12), 3)
-    blur = cv2.morphologyEx(grey.view(np.uint8), cv2.MORPH_OPEN, np.ones((side, side), np.uint8))
-    trunk, legs = slice(rows[0], rows[0] + height * 4 // 10), slice(rows[0] + height * 7 // 10, rows[-1] + 1)
-    return bool(blur[legs].sum() > 0.4 * body[legs].sum() and blur[trunk].sum() < 0.2 * body[trunk].sum())
+    top, height = rows[0], rows[-1] + 1 - rows[0]
+    outline = np.hypot(*np.gradient(np.pad(mask.clip(0) / peak, 1)))[1:-1, 1:-1]
+
+    def blur_width(start: float, end: float) -> float:
+        """Between two heights: the grey area for each pixel of outline, as a share of the body's height."""
+        band = slice(top + int(start * height), top + int(end * height))
+        return float(grey[band].sum() / max(outline[band].sum(), 1) / height)
+
+    return blur_width(0.7, 1) > max(_MIN_LEG_BLUR, _MIN_BLUR_RATIO * blur_width(0, 0.3))
 
 
 def is_shrunk(silhouettes: np.ndarray) -> bool:
@@ -52,7 +56,7 @@ def silhouette_doubts(silhouettes: np.ndarray) -> list[str]:
     doubts, sample = [], _sample(silhouettes)
     if (blank := np.count_nonzero(peaks == 0)) > 0.1 * len(peaks):
         doubts.append(f"{blank} of {len(peaks)} silhouettes are blank")
-    if all(map(is_averaged, sample)):
+    if sum(map(is_averaged, sample)) > len(sample) / 2:
         doubts.append(AVERAGED)
     elif is_shrunk(silhouettes):
         doubts.append(SHRUNK)

@@ -14,11 +14,11 @@ from gaitfuse.io.images import IMAGE_SUFFIXES, image_names, is_mask_file, read_m
 from gaitfuse.io.mask_checks import AVERAGED, SHRUNK, is_averaged, is_photograph, is_shrunk
 from gaitfuse.io.mask_segments import are_crops, cut_by_edge, split_into_walks
 from gaitfuse.io.notes import Note
-from gaitfuse.io.numbering import frame_numbers
+from gaitfuse.io.numbering import count_frames, frame_numbers
 from gaitfuse.video.front_end import is_video
 from gaitfuse.walk import MAX_FRAMES
 
-_CHECKED_FRAMES = 3
+_CHECKED_FRAMES = 5
 
 
 class Silhouettes(NamedTuple):
@@ -68,8 +68,7 @@ def _find_walks(aligned: Aligned, numbers: np.ndarray, path: Path, notes: list[N
         else:
             whole = whole[~cut]
             notes.append(Note("corrected", f"{cut.sum()} frames were left out, as the image's edge cuts the body off"))
-    step = np.median(np.diff(numbers)) if len(numbers) > 1 else 1
-    times = (numbers[aligned.kept[whole]] - numbers[0]) / step
+    times = count_frames(numbers)[aligned.kept[whole]]
     pieces = [whole[piece] for piece in split_into_walks(times, None if cropped else aligned.boxes[whole])]
     if not pieces:
         raise GaitfuseError(f"{path}: its masks are not one continuous walk: the body jumps, or is gone for long")
@@ -110,15 +109,21 @@ def _check_count(count: int, path: Path) -> None:
 
 
 def _check_masks(masks: Iterable[np.ndarray], path: Path) -> Iterator[np.ndarray]:
-    """Pass the masks on, and refuse them if the first few that show anything are no silhouettes."""
-    causes: list[str | None] = []
+    """Pass the masks on, and refuse them if most of the first few that show anything are no silhouettes."""
+    causes: list[str] = []
+    plausible = 0
     for count, mask in enumerate(masks, 1):
         if count > MAX_FRAMES:
             raise GaitfuseError(f"{path}: has more than the {MAX_FRAMES:,} frames that a walk may have")
-        if len(causes) < _CHECKED_FRAMES and None not in causes and mask.any():
-            causes.append(_why_no_silhouette(subtract_background(mask)))
+        if plausible <= _CHECKED_FRAMES // 2 and mask.any():
+            if cause := _why_no_silhouette(subtract_background(mask)):
+                causes.append(cause)
+            else:
+                plausible += 1
+        if len(causes) > _CHECKED_FRAMES // 2:
+            break
         yield mask
-    if causes and None not in causes:
+    if len(causes) > plausible:
         raise GaitfuseError(f"{path}: {causes[0]}")
 
 
