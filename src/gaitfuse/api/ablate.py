@@ -17,6 +17,7 @@ from gaitfuse.evaluation.protocols import Protocol, ProtocolLike
 from gaitfuse.files import PathLike, as_path
 from gaitfuse.inference.recognizer import Recognizer
 from gaitfuse.models.file import load_model
+from gaitfuse.models.registry import resolve_architecture
 from gaitfuse.reports import charts
 from gaitfuse.reports.study import StudyFiles
 from gaitfuse.settings import Settings
@@ -127,7 +128,8 @@ def _plan_runs(
     changes = flatten_keys(overrides) | flatten_keys(variant.set)
     settings = load_recipe(recipe, changes)
     # Named after all that decides the trained model, so that equal variants share a folder.
-    facts = settings.model_dump(exclude={"seed", "architecture", "machine", "validation"}), settings.config.model_dump()
+    architecture = resolve_architecture(settings.model, settings.architecture)
+    facts = settings.model_dump(exclude={"seed", "architecture", "machine", "validation"}), architecture
     name = re.sub(r"[^\w+-]", "_", settings.model) + f"-{fingerprint(facts)[:8]}"
     folders = {seed: out / "runs" / f"{name}-seed{seed}" for seed in range(settings.seed, settings.seed + seeds)}
     return _VariantRuns(variant, recipe, changes, folders)

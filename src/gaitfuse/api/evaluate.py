@@ -12,11 +12,11 @@ from gaitfuse.files import PathLike, as_path, refuse_to_overwrite
 from gaitfuse.inference.recognizer import Recognizer
 
 if TYPE_CHECKING:
-    from gaitfuse.models.base import GaitModel
+    from torch import nn
 
 
 def evaluate(
-    model: "PathLike | Recognizer | GaitModel",
+    model: "PathLike | Recognizer | nn.Module",
     data: PathLike | Dataset,
     protocol: ProtocolLike | None = None,
     *,
@@ -48,7 +48,7 @@ def evaluate(
     if submission is not None:
         require_submittable(dataset)
     if not isinstance(model, Recognizer):
-        model = Recognizer.load(model) if isinstance(model, str | os.PathLike) else Recognizer(model)  # type: ignore[arg-type]
+        model = Recognizer.load(model) if isinstance(model, str | os.PathLike) else Recognizer(model)
     evaluation = evaluate_model(
         model, dataset, protocol, protocol_settings=protocol_settings, keypoint_noise=keypoint_noise
     )

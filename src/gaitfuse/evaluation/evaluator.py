@@ -1,5 +1,6 @@
 """Evaluating one model on one data set by one protocol."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,7 +17,7 @@ from gaitfuse.evaluation.results import ProtocolResult
 from gaitfuse.evaluation.selection import Selection
 from gaitfuse.features.skeleton import add_keypoint_noise
 from gaitfuse.inference.recognizer import Recognizer
-from gaitfuse.models.card import ModelCard, person_digest
+from gaitfuse.models.card import ModelCard
 from gaitfuse.names import name_key
 from gaitfuse.scoring.distance import check_embeddings
 from gaitfuse.walk import DISTRACTOR, Walk
@@ -83,7 +84,7 @@ def evaluate_model(
     records, selection, notes = select_walks(dataset, records, protocol, protocol_settings)
     embeddings = recognizer.embed(_read_walks(dataset, records, keypoint_noise), len(records))
     result = score_selection(check_embeddings(embeddings), selection)
-    training_notes = _training_notes(recognizer.card, dataset, {record.person for record in records})
+    training_notes = _training_notes(recognizer.card, dataset, records)
     notes = [*training_notes, *left_out, *notes, *result.notes, *dataset.header.notes]
     return Evaluation(
         dataset, recognizer.card, records, embeddings, result, notes, keypoint_noise, len(given) - len(records)
@@ -164,16 +165,21 @@ def _with_stand_in_probes(records: Sequence[Record]) -> list[Record]:
     return kept
 
 
-def _training_notes(card: ModelCard | None, dataset: Dataset, people: set[str]) -> Iterator[str]:
+def _training_notes(card: ModelCard | None, dataset: Dataset, records: Sequence[Record]) -> Iterator[str]:
     if card is None:
         return
-    if familiar := len({person_digest(person) for person in people} & set(card.people)):
-        if card.dataset == dataset.header.fingerprint:
-            yield f"the model was trained on {familiar} of these {len(people)} people, so the scores flatter it"
-        else:
-            yield (
-                f"{familiar} of these {len(people)} people have names that the model was trained on; if they are "
-                "the same people, the scores flatter it"
-            )
+    people = {name_key(record.person): record.person for record in records if record.person}
+    own_records = defaultdict(list)  # in both splits, since a person may have been trained on through other walks
+    for record in dataset.records:
+        own_records[name_key(record.person)].append(record)
+    familiar = sum(card.was_trained_on(name, map(dataset.walk, own_records[key])) for key, name in people.items())
+    # The first model files knew their training people by name alone.
+    if familiar and card.people and card.dataset != dataset.header.fingerprint:
+        yield (
+            f"{familiar} of these {len(people)} people have names that the model was trained on; if they are the same "
+            "people, the scores flatter it"
+        )
+    elif familiar:
+        yield f"the model was trained on {familiar} of these {len(people)} people, so the scores flatter it"
     if card.step < card.recipe.get("steps", 0):
         yield f"training is unfinished: step {card.step:,} of {card.recipe['steps']:,}"

@@ -4,11 +4,11 @@ import re
 import tomllib
 from collections import Counter
 from collections.abc import Callable, Mapping
-from inspect import Parameter, signature
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, Field, create_model, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from gaitfuse.arguments import as_keywords, settings_type
 from gaitfuse.errors import GaitfuseError, format_list, wrap_errors
 from gaitfuse.files import PathLike, as_path
 from gaitfuse.plugins import Registry, qualified_name
@@ -128,20 +128,9 @@ def _is_file_name(text: str) -> bool:
 def _build_registered(name: str, settings: Mapping[str, Any]) -> Protocol:
     factory, source = PROTOCOLS.require(name), f"protocol {name}"
     with wrap_errors(source, "cannot be built", Exception):
-        protocol = factory(**dict(_settings_type(factory).parse(settings, source)))
+        protocol = factory(**as_keywords(settings_type(factory).parse(settings, source)))
     if isinstance(protocol, Protocol):
         return protocol.model_copy(update={"name": name})
     if not isinstance(protocol, Mapping):
         raise GaitfuseError(f"{source}: its function must return a Protocol, not a {type(protocol).__name__}")
     return Protocol.parse({**protocol, "name": name}, source)
-
-
-def _settings_type(factory: ProtocolFactory) -> type[Settings]:
-    fields: dict[str, Any] = {
-        name: (
-            Any if argument.annotation is Parameter.empty else argument.annotation,
-            ... if argument.default is Parameter.empty else argument.default,
-        )
-        for name, argument in signature(factory, eval_str=True).parameters.items()
-    }
-    return create_model("ProtocolSettings", __base__=Settings, **fields)

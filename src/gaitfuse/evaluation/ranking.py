@@ -44,14 +44,16 @@ def rank(
     metrics = np.zeros((len(probes), len(groups), 3))
     keys = np.full((len(probes), len(groups), 2), _NO_WALK)
     histograms = np.zeros((2, 1 << (31 - _DROPPED_BITS)), np.int64)  # of genuine pairs, and of impostor pairs
-    gallery_labels = people[gallery], sessions[gallery]
+    gallery_labels, farthest = (people[gallery], sessions[gallery]), 0
     for block, distances in distance_blocks(embeddings, probes, embeddings, gallery):
         probe_labels = people[probes[block]], sessions[probes[block]]
         bits = distances.view(np.int32)
         _rank_block(bits, edges, searched[block], probe_labels, gallery_labels, metrics[block], keys[block], histograms)
+        farthest = max(farthest, int(bits.max()))
     first_match, precision, penalty = metrics.transpose(2, 0, 1)
     genuine, impostor = (keys >> 32).astype(np.int32).view(np.float32).transpose(2, 0, 1)
     nearest = gallery[np.minimum(keys.min(2) & 0xFFFFFFFF, len(gallery) - 1)]
+    histograms = histograms[:, keys.min() >> 32 >> _DROPPED_BITS : (farthest >> _DROPPED_BITS) + 1]
     pairs = PairCounts(*histograms[:, histograms.any(0)])
     return Ranks(first_match.astype(np.int64), precision, penalty, nearest, genuine, impostor, pairs)
 
