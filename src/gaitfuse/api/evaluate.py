@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from gaitfuse.data.store import Dataset
-from gaitfuse.evaluation.evaluator import evaluate_model
+from gaitfuse.errors import GaitfuseError
+from gaitfuse.evaluation.evaluator import AdaptOn, evaluate_model
 from gaitfuse.evaluation.protocols import ProtocolLike
 from gaitfuse.evaluation.submission import require_submittable, write_submission
 from gaitfuse.files import PathLike, as_path, refuse_to_overwrite
@@ -21,6 +22,7 @@ def evaluate(
     protocol: ProtocolLike | None = None,
     *,
     protocol_settings: Mapping[str, Any] | None = None,
+    adapt: AdaptOn | None = None,
     report: PathLike | None = None,
     submission: PathLike | None = None,
     overwrite: bool = False,
@@ -33,6 +35,8 @@ def evaluate(
         data: A data set, or its folder.
         protocol: A registered name, a TOML file or a `Protocol`. The default is the data set's own.
         protocol_settings: The settings of a registered protocol.
+        adapt: Learn the cameras first, as a gallery does, from the `train` split or from the scored `test` walks.
+            Neither reads a person's label.
         report: An HTML page to write.
         submission: A zip file to write, for GREW's server.
         overwrite: Replace those two files if they exist.
@@ -47,10 +51,12 @@ def evaluate(
     dataset = data if isinstance(data, Dataset) else Dataset(data)
     if submission is not None:
         require_submittable(dataset)
+        if adapt:
+            raise GaitfuseError("GREW names no cameras to learn, so `adapt` cannot go with `submission`")
     if not isinstance(model, Recognizer):
         model = Recognizer.load(model) if isinstance(model, str | os.PathLike) else Recognizer(model)
     evaluation = evaluate_model(
-        model, dataset, protocol, protocol_settings=protocol_settings, keypoint_noise=keypoint_noise
+        model, dataset, protocol, protocol_settings=protocol_settings, adapt=adapt, keypoint_noise=keypoint_noise
     )
     if submission is not None:
         write_submission(model, evaluation, submission)

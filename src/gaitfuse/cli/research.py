@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -37,6 +37,10 @@ def evaluate(
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="A setting of the protocol, such as each_condition=true."),
     ] = None,
+    adapt: Annotated[
+        Literal["train", "test"] | None,
+        typer.Option(help="Learn the cameras, without labels, from the training split or from the scored walks."),
+    ] = None,
     report: Annotated[Path | None, typer.Option(metavar="FILE.html")] = None,
     submission: Annotated[Path | None, typer.Option(metavar="FILE.zip", help="For GREW's server.")] = None,
     keypoint_noise: Annotated[float, typer.Option(min=0, help="In pixels of the maps' canvas.")] = 0.0,
@@ -55,6 +59,7 @@ def evaluate(
         data,
         protocol,
         protocol_settings=parse_changes(protocol_settings),
+        adapt=adapt,
         report=report,
         submission=submission,
         overwrite=overwrite,

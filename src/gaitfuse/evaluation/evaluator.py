@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from gaitfuse.data.store import Dataset, Record
 from gaitfuse.errors import GaitfuseError, format_list
 from gaitfuse.evaluation.counting import describe_counting
 from gaitfuse.evaluation.metrics import score_selection
-from gaitfuse.evaluation.protocols import ProtocolLike, load_protocol
+from gaitfuse.evaluation.protocols import Protocol, ProtocolLike, load_protocol
 from gaitfuse.evaluation.results import ProtocolResult
 from gaitfuse.evaluation.selection import Selection
 from gaitfuse.features.skeleton import add_keypoint_noise
@@ -20,7 +20,11 @@ from gaitfuse.inference.recognizer import Recognizer
 from gaitfuse.models.card import ModelCard
 from gaitfuse.names import name_key
 from gaitfuse.scoring.distance import check_embeddings
+from gaitfuse.scoring.site_learning import fit_adaptation
 from gaitfuse.walk import DISTRACTOR, Walk
+
+AdaptOn = Literal["train", "test"]
+_MAX_ADAPTATION_WALKS = 20_000  # of a training split, to bound the time spent on embedding it
 
 
 @dataclass(frozen=True)
@@ -30,11 +34,14 @@ class Evaluation:
     records: list[Record]
     """The scored walks, in the order of `embeddings` and of the indices in `result`."""
     embeddings: np.ndarray
+    """As they were scored, and so after any adaptation."""
     result: ProtocolResult
     notes: list[str]
     keypoint_noise: float
     unscored: int
     """How many test walks are not among `records`."""
+    adapt: AdaptOn | None
+    adaptation_summary: str | None
 
     @property
     def scoring(self) -> ProtocolResult:  # TEMPORARY
@@ -47,6 +54,8 @@ class Evaluation:
         return {
             "protocol": self.result.protocol.name,
             "protocol_summary": self.result.protocol.description,
+            "adapt": self.adapt,
+            "adaptation": self.adaptation_summary,
             "scores": self.result.scores(),
             "intervals": {name: row.intervals() for name, row in rows.items()},
             "probes": {name: int(row.counted.any(1).sum()) for name, row in rows.items()},
@@ -76,18 +85,45 @@ def evaluate_model(
     records: Sequence[Record] | None = None,
     *,
     protocol_settings: Mapping[str, Any] | None = None,
+    adapt: AdaptOn | None = None,
     keypoint_noise: float = 0.0,
 ) -> Evaluation:
     """On the test split, or on `records`. `keypoint_noise` is a standard deviation in pixels of the maps' canvas."""
+    if adapt not in (None, "train", "test"):
+        raise GaitfuseError(f"`adapt` is 'train' or 'test', not {adapt!r}")
     given = dataset.part("test") if records is None else records
     records, left_out = embeddable_records(recognizer, dataset, given)
     records, selection, notes = select_walks(dataset, records, protocol, protocol_settings)
-    embeddings = recognizer.embed(_read_walks(dataset, records, keypoint_noise), len(records))
-    result = score_selection(check_embeddings(embeddings), selection)
+    training = _training_records(recognizer, dataset) if adapt == "train" else []
+
+    def embed(chosen: list[Record]) -> np.ndarray:
+        return check_embeddings(recognizer.embed(_read_walks(dataset, chosen, keypoint_noise), len(chosen)))
+
+    embeddings, adaptation_summary = embed(records), None
+    if adapt:
+        cameras = _cameras(records, selection.protocol)
+        fitted_cameras = _cameras(training, selection.protocol) if training else cameras
+        fitted = fit_adaptation(embed(training) if training else embeddings, fitted_cameras)
+        embeddings, adaptation_summary = fitted.apply(embeddings, cameras), fitted.summary
+        if fitted.adaptation is None:
+            notes.append("the adaptation learnt nothing, so the scores are the same as without it")
+        elif unseen := sorted(set(cameras) - set(fitted_cameras)):
+            notes.append(f"the training split has no walks from {len(unseen)} of the cameras: {format_list(unseen)}")
+    result = score_selection(embeddings, selection)
     training_notes = _training_notes(recognizer.card, dataset, records)
     notes = [*training_notes, *left_out, *notes, *result.notes, *dataset.header.notes]
+    unscored = len(given) - len(records)
     return Evaluation(
-        dataset, recognizer.card, records, embeddings, result, notes, keypoint_noise, len(given) - len(records)
+        dataset,
+        recognizer.card,
+        records,
+        embeddings,
+        result,
+        notes,
+        keypoint_noise,
+        unscored,
+        adapt,
+        adaptation_summary,
     )
 
 
@@ -145,6 +181,21 @@ def _probe_mask(records: Sequence[Record]) -> np.ndarray | None:
     if (roles == "probe").any():
         return roles == "probe"
     return roles != "gallery" if (roles == "gallery").any() else None
+
+
+def _training_records(recognizer: Recognizer, dataset: Dataset) -> list[Record]:
+    """To adapt on. A walk without a split is also scored, and so is not one of them."""
+    if not (records := [record for record in dataset.records if record.split == "train"]):
+        raise GaitfuseError(
+            f"{dataset.path}: has no training split to adapt on; import it with a `split`, or use `adapt='test'`"
+        )
+    records, _ = embeddable_records(recognizer, dataset, records)
+    chosen = np.random.default_rng(0).permutation(len(records))[:_MAX_ADAPTATION_WALKS]
+    return [records[index] for index in np.sort(chosen)]
+
+
+def _cameras(records: Sequence[Record], protocol: Protocol) -> list[str]:
+    return [protocol.camera_of(record.view) for record in records]
 
 
 def _read_walks(dataset: Dataset, records: Sequence[Record], keypoint_noise: float) -> Iterator[Walk]:

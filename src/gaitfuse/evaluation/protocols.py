@@ -78,6 +78,11 @@ class Protocol(Settings):
             raise ValueError(f"two rows are named {repeated[0]!r}")
         return self
 
+    def camera_of(self, view: str) -> str:
+        if (found := re.match(self.camera, view, re.DOTALL)) is None:
+            raise GaitfuseError(f"protocol {self.name}: camera {self.camera!r} does not match the view {view!r}")
+        return found[0]
+
 
 ProtocolLike = PathLike | Protocol
 ProtocolFactory = Callable[..., Protocol | Mapping[str, Any]]

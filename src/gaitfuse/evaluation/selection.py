@@ -59,7 +59,7 @@ class Selection:
         self.protocol = protocol
         self.people = encode_labels(people, name_key)
         self.conditions = encode_labels(conditions)
-        self.cameras = encode_labels(views, self._camera_of)
+        self.cameras = encode_labels(views, protocol.camera_of)
         self.uses_roles = probe is not None and protocol.roles != "ignored"
         everything = np.ones(len(people), bool)
         marked = np.asarray(probe, bool) if self.uses_roles else everything
@@ -70,13 +70,6 @@ class Selection:
         self._can_be_gallery = ~marked if self.uses_roles else everything
         self.rows = [self._select(row) for row in self._expand_rows()]
         self._check_rows()
-
-    def _camera_of(self, view: str) -> str:
-        if (found := re.match(self.protocol.camera, view, re.DOTALL)) is None:
-            raise GaitfuseError(
-                f"protocol {self.protocol.name}: camera {self.protocol.camera!r} does not match the view {view!r}"
-            )
-        return found[0]
 
     def _expand_rows(self) -> Iterator[ProtocolRow]:
         for row in self.protocol.rows:

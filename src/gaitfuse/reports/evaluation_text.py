@@ -8,6 +8,7 @@ from gaitfuse.evaluation.results import CLOSED_SET_METRICS, OPEN_SET_METRICS
 from gaitfuse.reports.text import table
 
 _LINE_WIDTH = 100
+_ADAPTED_ON = {"train": "the training split", "test": "the scored test walks"}
 
 
 def provenance(summary: dict[str, Any]) -> dict[str, str]:
@@ -23,6 +24,8 @@ def provenance(summary: dict[str, Any]) -> dict[str, str]:
     if summary["recipe"]:
         changes = ", ".join(f"{key} = {now} (recipe: {before})" for key, (before, now) in summary["changes"].items())
         facts["recipe"] = f"{summary['recipe']}, " + (f"changed: {changes}" if changes else "unchanged")
+    if summary["adapt"]:
+        facts["adapted"] = f"on {_ADAPTED_ON[summary['adapt']]}, without people's labels; {summary['adaptation']}"
     return facts
 
 
@@ -47,7 +50,7 @@ def _open_set_table(summary: dict[str, Any]) -> str:
 
 
 def evaluation_text(summary: dict[str, Any]) -> str:
-    facts = [printable(f"{name + ':':12}{fact}") for name, fact in provenance(summary).items()]
+    facts = [printable(f"{name + ':':10}{fact}") for name, fact in provenance(summary).items()]
     notes = [printable(f"note: {note}") for note in summary["notes"]]
     counting = [fill(f"{subject}: {statement}", _LINE_WIDTH) for subject, statement in summary["counting"].items()]
     sections = [
