@@ -64,7 +64,7 @@ def test_a_row_for_each_condition(protocol_file):
 def test_rows_can_choose_views_and_ignore_the_marks():
     row = ProtocolRow(name="back", probe_views="0", gallery="coat", gallery_views="90", views="different")
     assert rank1(Protocol(rows=[row], roles="ignored")) == {"back": 0}
-    with pytest.raises(GaitfuseError, match="none that match are marked `probe`"):
+    with pytest.raises(GaitfuseError, match="no probe walks, since none that match are marked so"):
         rank1(Protocol(rows=[row]))
 
 

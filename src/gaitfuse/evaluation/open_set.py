@@ -59,5 +59,5 @@ class Searches(NamedTuple):
         if not len(self.mated) or not len(self.non_mated):
             return None
         thresholds, counts = np.unique(self.non_mated, return_counts=True)
-        named = np.searchsorted(np.sort(self.mated), np.r_[thresholds, np.inf])
+        named = np.searchsorted(np.sort(self.mated), np.append(thresholds, np.inf))
         return np.r_[0, counts.cumsum()] / len(self.non_mated), 1 - named / len(self.mated)

@@ -86,7 +86,7 @@ def _rank_block(
                     count += 1
             matches = np.sort(match_keys[:count])
             impostors_before[: count + 1] = 0
-            nearest_impostor = _NO_WALK
+            nearest_impostor = np.int64(_NO_WALK)
             for walk in range(edges[group], edges[group + 1]):
                 if people[walk] != person:
                     key = np.int64(row[walk]) << 32 | walk

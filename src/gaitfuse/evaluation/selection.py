@@ -103,7 +103,7 @@ class Selection:
                 found = format_list(map(repr, labels.names), 8)
                 return f"it has no {role} walks, since {pattern!r} matches nothing; the data's {kind} are {found}"
         if self.uses_roles:
-            return f'it has no {role} walks, since none that match are marked `{role}`; roles = "ignored" uses them all'
+            return f'it has no {role} walks, since none that match are marked so; roles = "ignored" uses them all'
         return f"it has no {role} walks, since no named walk has both such a condition and such a view"
 
     def _check_rows(self) -> None:

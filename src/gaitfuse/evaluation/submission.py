@@ -23,7 +23,7 @@ def require_submittable(dataset: Dataset) -> None:
 
 
 def write_submission(recognizer: Recognizer, evaluation: Evaluation, path: Path) -> None:
-    """Each probe's 20 nearest gallery walks, by person, so that a person can come twice, as in published work."""
+    """The people of each probe's 20 nearest gallery walks. As in published work, a person can be listed twice."""
     dataset = evaluation.dataset
     probes, notes = embeddable_records(
         recognizer, dataset, [record for record in dataset.records if record.role == "probe"]

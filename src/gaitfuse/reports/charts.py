@@ -16,24 +16,24 @@ from numpy.typing import ArrayLike
 from gaitfuse.names import name_key
 from gaitfuse.scoring.distance import distances
 
-_MOST_PEOPLE, _MOST_WALKS = 20, 30
+_MAX_PEOPLE, _MAX_WALKS = 20, 30
 
 
-def _axes(width: float, height: float) -> Axes:
+def _new_axes(width: float, height: float) -> Axes:
     axes = Figure((width, height), dpi=160, layout="constrained").subplots()
     axes.spines[["top", "right"]].set_visible(False)
     return axes
 
 
-def _rendered(axes: Axes) -> np.ndarray:
+def _render(axes: Axes) -> np.ndarray:
     canvas = FigureCanvasAgg(axes.figure)  # type: ignore[arg-type]
     canvas.draw()
     return np.asarray(canvas.buffer_rgba())[..., :3]
 
 
-def _curves(curves: Mapping[str, tuple[ArrayLike, ArrayLike]], **style: Any) -> Axes:
+def _plot_curves(curves: Mapping[str, tuple[ArrayLike, ArrayLike]], **style: Any) -> Axes:
     """The legend is below the axes, so that it covers no curve however many there are."""
-    axes = _axes(5, 3.5 + 0.19 * math.ceil(len(curves) / 2))
+    axes = _new_axes(5, 3.5 + 0.19 * math.ceil(len(curves) / 2))
     axes.set_prop_cycle(cycler(linestyle=["-", "--", ":"]) * cycler(color=matplotlib.color_sequences["tab10"]))
     lines = [axes.plot(x, y, **style)[0] for x, y in curves.values()]
     legend = axes.figure.legend(lines, list(curves), loc="outside lower center", ncols=2, frameon=False, fontsize=8)
@@ -45,11 +45,11 @@ def _curves(curves: Mapping[str, tuple[ArrayLike, ArrayLike]], **style: Any) -> 
 
 def cmc(curves: Mapping[str, Sequence[float]]) -> np.ndarray:
     """Cumulative match curves, each from rank 1 and in per cent."""
-    axes = _curves(
+    axes = _plot_curves(
         {name: (range(1, len(curve) + 1), curve) for name, curve in curves.items()}, marker=".", clip_on=False
     )
     axes.set(xlabel="Rank", ylabel="Probes matched (%)", xticks=(1, 5, 10, 15, 20), ylim=(0, 100))
-    return _rendered(axes)
+    return _render(axes)
 
 
 def det(curves: Mapping[str, tuple[np.ndarray, np.ndarray] | None], x_label: str, y_label: str) -> np.ndarray | None:
@@ -61,11 +61,11 @@ def det(curves: Mapping[str, tuple[np.ndarray, np.ndarray] | None], x_label: str
             points[name] = 100 * false_matches[false_matches > 0], 100 * misses[false_matches > 0]
     if not points:
         return None
-    axes = _curves(points, drawstyle="steps-post")
+    axes = _plot_curves(points, drawstyle="steps-post")
     lowest = min(false_matches[0] for false_matches, _ in points.values())
     axes.set(xscale="log", xlim=(np.clip(lowest, 0.001, 1), 100), ylim=(0, 100), xlabel=x_label, ylabel=y_label)
     axes.xaxis.set_major_formatter("{x:g}")
-    return _rendered(axes)
+    return _render(axes)
 
 
 def tsne(embeddings: np.ndarray, people: Sequence[str]) -> np.ndarray | None:
@@ -73,19 +73,19 @@ def tsne(embeddings: np.ndarray, people: Sequence[str]) -> np.ndarray | None:
     from sklearn.manifold import TSNE
 
     labels = np.array([name_key(person) for person in people])
-    groups = [np.flatnonzero(labels == name)[:_MOST_WALKS] for name in np.unique(labels[labels != ""])[:_MOST_PEOPLE]]
+    groups = [np.flatnonzero(labels == name)[:_MAX_WALKS] for name in np.unique(labels[labels != ""])[:_MAX_PEOPLE]]
     rows = np.concatenate(groups)
     if len(rows) < 4:
         return None
-    layout = TSNE(
+    projection = TSNE(
         metric="precomputed", init="random", perplexity=min(20, (len(rows) - 1) / 3), max_iter=500, random_state=0
     )
-    points = layout.fit_transform(distances(embeddings[rows], embeddings[rows]))
-    axes = _axes(4.2, 3.6)
+    points = projection.fit_transform(distances(embeddings[rows], embeddings[rows]))
+    axes = _new_axes(4.2, 3.6)
     colours = matplotlib.colormaps["tab20"](np.repeat(np.arange(len(groups)), [len(group) for group in groups]))
     axes.scatter(points[:, 0], points[:, 1], s=12, c=colours, linewidths=0)
     axes.set_axis_off()
-    return _rendered(axes)
+    return _render(axes)
 
 
 def feature_maps(features: np.ndarray | None, count: int = 8) -> np.ndarray | None:

@@ -14,7 +14,7 @@ from gaitfuse.reports.pages import write_page
 from gaitfuse.reports.sheets import strip
 from gaitfuse.scoring.distance import distances
 
-_MISTAKES = 6
+_MAX_MISTAKES = 6
 
 
 def write_evaluation(
@@ -50,18 +50,18 @@ def write_evaluation(
 
 def _worst_mistakes(evaluation: Evaluation) -> list[dict[str, Any]]:
     """The probes whose own person ranked lowest, each beside the walk that came first."""
-    worst: dict[int, tuple[int, int]] = {}
-    for result in evaluation.result.rows.values():
-        ranks = result.ranks.first_match * result.counted
-        for row in np.argsort(-ranks.max(1), kind="stable")[:_MISTAKES]:
-            group, probe = ranks[row].argmax(), int(result.probes[row])
-            worst[probe] = max(
-                worst.get(probe, (0, 0)), (int(ranks[row, group]), int(result.ranks.nearest_walk[row, group]))
-            )
+    worst: dict[int, tuple[int, int]] = {}  # for each probe, its worst rank and the nearest walk in that search
+    for row in evaluation.result.rows.values():
+        ranks = row.ranks.first_match
+        for index in np.argsort(-ranks.max(1), kind="stable")[:_MAX_MISTAKES]:
+            group, probe = ranks[index].argmax(), int(row.probes[index])
+            rank, nearest = int(ranks[index, group]), int(row.ranks.nearest_walk[index, group])
+            if rank > 1 and (probe not in worst or rank > worst[probe][0]):
+                worst[probe] = rank, nearest
     mistakes = []
-    for probe, (rank, nearest) in sorted(worst.items(), key=lambda item: item[1], reverse=True)[:_MISTAKES]:
-        if rank > 1:
-            walks = [evaluation.dataset.walk(evaluation.records[row]) for row in (probe, nearest)]
-            distance = distances(evaluation.embeddings[[probe]], evaluation.embeddings[[nearest]]).item()
-            mistakes.append({"rank": rank, "distance": distance, "walks": [(walk, strip(walk, 6)) for walk in walks]})
+    for probe in sorted(worst, key=worst.__getitem__, reverse=True)[:_MAX_MISTAKES]:
+        rank, nearest = worst[probe]
+        walks = [evaluation.dataset.walk(evaluation.records[index]) for index in (probe, nearest)]
+        distance = distances(evaluation.embeddings[[probe]], evaluation.embeddings[[nearest]]).item()
+        mistakes.append({"rank": rank, "distance": distance, "walks": [(walk, strip(walk, 6)) for walk in walks]})
     return mistakes

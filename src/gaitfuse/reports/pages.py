@@ -1,4 +1,4 @@
-"""HTML pages that need no other file and run no script. Whatever users named stays text."""
+"""HTML pages that need no other file and run no script. Users' text is escaped."""
 
 import base64
 from pathlib import Path
@@ -11,12 +11,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from gaitfuse.files import write_atomically
 
 
-def _as_address(image: np.ndarray) -> str:
+def _as_data_url(image: np.ndarray) -> str:
     return "data:image/png;base64," + base64.b64encode(cv2.imencode(".png", image[..., ::-1])[1].tobytes()).decode()
 
 
 def write_page(template: str, path: Path, **content: Any) -> None:
     """RGB arrays in `content` go into the page through the `png` filter."""
     environment = Environment(loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined)
-    environment.filters["png"] = _as_address
+    environment.filters["png"] = _as_data_url
     write_atomically(path, environment.get_template(template).render(content).encode(errors="backslashreplace"))

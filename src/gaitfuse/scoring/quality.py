@@ -107,7 +107,8 @@ def _keypoint_faults(skeleton: Skeleton) -> dict[str, np.ndarray]:
     """For each problem, the frames in which it is the first."""
     faults = skeleton.faults()
     failed = np.stack(list(faults.values()), 1)  # (frame, problem)
-    is_faulty, first = failed.any(1) & (_moving_average(failed.any(1)) > 0.5), failed.argmax(1)
+    has_any, first = np.any(failed, axis=1), failed.argmax(1)
+    is_faulty = has_any & (_moving_average(has_any.astype(float)) > 0.5)
     return {problem: is_faulty & (first == index) for index, problem in enumerate(faults)}
 
 
