@@ -161,6 +161,10 @@ WRITERS = {
         {"keypoint_names": NAMES[::-1], "keypoints": k[:, ::-1, :2].tolist(), "scores": k[:, ::-1, 2].tolist()},
     ),
     "coco annotations": lambda k, at: write(at / "a.json", coco_annotations(k)),
+    "totals beside the frames": lambda k, at: write(
+        at / "a.json", {"frame_count": 40, "data": [{"frame": n, "pose": p.tolist()} for n, p in enumerate(k)][::-1]}
+    ),
+    "numbers as text": lambda k, at: write(at / "a.json", alphapose(k.astype(str))),
     "json array": lambda k, at: write(at / "a.json", k.tolist()),
     "json array for each frame": lambda k, at: frames(at, "{}.json", k.tolist()),
     "json records": lambda k, at: write(at / "a.json", wide(k)),
@@ -303,6 +307,25 @@ def test_a_file_that_lists_several_walks_is_split(kind, walk, tmp_path):
         sorted(track.keypoints.tolist() for track in found), sorted([one.tolist(), other.tolist()])
     )
     assert "2 separate walks" in found[0].notes[0]
+
+
+@pytest.mark.parametrize("kind", ["json", "txt"])
+def test_track_ids_are_followed_across_a_folder_s_files(kind, walk, tmp_path):
+    def frame(pose, track_id):
+        if kind == "json":
+            return [ultralytics(pose, track_id=track_id)]
+        return " ".join(map(str, [0, 0.5, 0.5, 0.2, 0.6, *(pose / SIZE).ravel(), 0.9, track_id]))
+
+    contents = (frame(pose, 1 if number < 25 else 2) for number, pose in enumerate(walk.keypoints))
+    assert [len(each.numbers) for each in read(frames(tmp_path, "{}." + kind, contents))] == [25, 15]
+
+
+def test_other_lists_of_numbers_are_not_poses(walk, tmp_path):
+    extra = {"part_candidates": [{"0": [5.0, 6.0, 0.5] * 25}]}
+    (found,) = read(frames(tmp_path, "{}.json", (openpose(p) | extra for p in in_order(walk.keypoints, BODY_25, 25))))
+    assert len(found.numbers) == 40 and found.notes == ["columns or keys that were not used: part_candidates"]
+    (found,) = read(write(tmp_path / "a.json", {"speeds": [1.5] * 51, "walk": walk.keypoints.tolist()}))
+    assert len(found.numbers) == 40 and found.notes == ["columns or keys that were not used: speeds"]
 
 
 def test_ids_that_only_count_each_frame_s_people_are_not_followed(walk, tmp_path):

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from gaitfuse.features.skeleton import HIPS, LIMBS, bounds
 from gaitfuse.io.numbering import count_frames
@@ -148,8 +147,8 @@ def _assign(affinity: np.ndarray) -> list[tuple[int, int]]:
 
 def _running_median(values: np.ndarray, radius: int) -> np.ndarray:
     """Along the first axis. It removes a few frames' glitch, and keeps a lasting step sharp."""
-    padded = values[np.arange(-radius, len(values) + radius).clip(0, len(values) - 1)]
-    return np.sort(sliding_window_view(padded, 2 * radius + 1, axis=0))[..., radius]
+    windows = np.arange(len(values))[:, None] + np.arange(-radius, radius + 1)
+    return np.sort(values.take(windows, axis=0, mode="clip"), axis=1)[:, radius]
 
 
 def _cut_at_jumps(poses: np.ndarray, sizes: np.ndarray, frames: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:

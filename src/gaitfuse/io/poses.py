@@ -81,6 +81,8 @@ def read_pose_tracks(
     found = _read_folder(path, notes) if path.is_dir() else read_detections(path)
     if found.unused:
         notes.append(f"columns or keys that were not used: {format_list(name[:40] for name in found.unused)}")
+    recordings = _recordings(found)
+    _require_limits(found.numbers, recordings, path)
     poses = _coco_keypoints(found, path, joints, one_walk, notes)
     if are_fractions(poses):
         if size := image_size or found.image_size:
@@ -94,9 +96,9 @@ def read_pose_tracks(
         raise GaitfuseError(f"{path}: shows nobody")
     if len(shown) < len(poses):
         notes.append(f"{len(poses) - len(shown)} of {len(poses)} poses have no joint and were dropped")
-    recordings = _recordings(found)
-    _require_limits(found.numbers, recordings, path)
     track_ids = _as_indices(found.track_ids, len(poses))
+    if track_ids.max() >= len(poses) / 3:  # these ids number the poses, not the people
+        track_ids[:] = 0
     poses, numbers = poses[shown], found.numbers[shown]
     walks = find_walks(poses, numbers, recordings[shown], track_ids[shown], one_walk)
     notes += _tracking_notes(walks, numbers)
@@ -141,15 +143,20 @@ def _recordings(found: Detections) -> np.ndarray:
     runs = np.concatenate([[0], np.cumsum(np.diff(found.numbers) < 0)])
     if found.recordings is not None or runs[-1] == 0 or runs[-1] > len(runs) / 10:  # or the rows are in no order
         return labelled
-    frames_repeat = np.unique(np.stack([runs, found.numbers]), axis=1).shape[1] > len(np.unique(found.numbers))
+    frames_repeat = len(np.unique(_pair_keys(runs, found.numbers))) > len(np.unique(found.numbers))
     return runs if frames_repeat else labelled
+
+
+def _pair_keys(recordings: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    """One integer for each pair of a recording and a frame."""
+    return recordings * len(numbers) + np.unique(numbers, return_inverse=True)[1]
 
 
 def _require_limits(numbers: np.ndarray, recordings: np.ndarray, path: Path) -> None:
     if len(numbers) <= _MAX_PEOPLE:
         return
-    frames, people = np.unique(np.stack([recordings, numbers]), axis=1, return_counts=True)
-    if np.bincount(frames[0]).max() > MAX_FRAMES or people.max() > _MAX_PEOPLE:
+    frames, people = np.unique(_pair_keys(recordings, numbers), return_counts=True)
+    if np.bincount(frames // len(numbers)).max() > MAX_FRAMES or people.max() > _MAX_PEOPLE:
         raise GaitfuseError(f"{path}: is past the limit of {MAX_FRAMES:,} frames or {_MAX_PEOPLE} people in a frame")
 
 

@@ -21,18 +21,18 @@ _TIME_UNITS = "sec|secs|seconds|ms|msec|milliseconds"
 _ROLES: dict[Role, str] = {
     "frame": f"(video)?(frames?|frm|coords){_QUALIFIERS}",
     "image": f"(images?|img){_QUALIFIERS}",
-    "file": "file|filename|filepath|path|source",
+    "file": "file|filename|filepath|path|source|name",
     "time": f"(frame|video|elapsed)?({_TIME_WORDS}(in)?(s|us|ns)?({_TIME_UNITS})?|{_TIME_UNITS})",
     "track": f"(person|track|tracker|tracking|individual|instance|object|human|pose|body){_QUALIFIERS}|id|idx|pid",
     "recording": "(video|clip|sequence|seq|walk|trial|take|run|recording|session|camera|cam|view|condition"
-    f"|subject|participant|patient|user){_QUALIFIERS}|name",
+    f"|subject|participant|patient|user){_QUALIFIERS}",
     "width": "(image|img|frame|video|canvas)(width|w)",
     "height": "(image|img|frame|video|canvas)(height|h)",
     # What estimators write beside each pose.
     "irrelevant": "(unnamed0|index|version|class|categoryid|(instance)?score|confidence|b?box(es)?(score)?"
     "|area|iscrowd|numkeypoints|keypointsvisible|(face|handleft|handright|pose)keypoints([23]d)?)",
 }
-_CLOCKS: tuple[Role, ...] = ("frame", "image", "time")  # the first that a file has numbers its frames
+_CLOCKS: tuple[Role, ...] = ("frame", "image", "time")  # the first that varies numbers the frames
 _IMAGE_SUFFIX = re.compile(r"\.(png|jpe?g|bmp|tiff?|webp|pgm|json|txt)$", re.IGNORECASE)
 _MOST_ROWS_AT_ONE_TIME = 8  # more, and the clock is too coarse to number frames
 
@@ -48,32 +48,39 @@ def field_role(name: str) -> Role | None:
 def apply_fields(found: Detections, fields: dict[str, Sequence[str]], source: Path) -> Detections:
     """Fill in what `fields`, each with a value for every pose, say about the poses."""
     by_role: dict[Role | None, dict[str, Sequence[str]]] = {}
+    has_tracks = "track" in map(field_role, fields)
     for name, values in fields.items():
-        role = field_role(name)
-        if role == "file":
-            role = "image" if _IMAGE_SUFFIX.search(values[0]) else "recording"
-        if role == "time" and not _is_fine(values) and "track" not in map(field_role, fields):
-            role = None
         if any(values):
-            by_role.setdefault(role, {})[name] = values
+            by_role.setdefault(_role_with_values(name, values, has_tracks), {})[name] = values
     recordings = list(by_role.get("recording", {}).values())
-    # Those with a value of their own in most rows number the rows, not the people.
-    tracks = [values for values in by_role.get("track", {}).values() if len(set(values)) <= len(values) / 3]
-    clocks = [column for role in _CLOCKS for column in by_role.get(role, {}).items()]
     for values in by_role.get("image", {}).values():
         if "/" in values[0] or "\\" in values[0]:
             recordings.append([_split_path(value)[0] for value in values])
-    found = found._replace(track_ids=_combine(tracks), recordings=_combine(recordings))
-    if clocks:
-        found = found._replace(numbers=_numbers(*clocks[0], found.recordings, source), positions=None)
+    tracks = by_role.get("track", {})
+    specific_tracks = [values for name, values in tracks.items() if name.lower() not in ("id", "idx")]
+    found = found._replace(
+        track_ids=_combine(specific_tracks or list(tracks.values())),
+        recordings=_combine([values for values in recordings if len(set(values)) > 1]),
+    )
+    if clocks := [column for role in _CLOCKS for column in by_role.get(role, {}).items()]:
+        name, values = max(clocks, key=lambda clock: len(set(clock[1])) > 1)
+        found = found._replace(numbers=_numbers(name, values, found.recordings, source), positions=None)
     if "width" in by_role and "height" in by_role:
         width, height = (float(next(iter(by_role[side].values()))[0]) for side in ("width", "height"))
         found = found._replace(image_size=(width, height))
     return found._replace(unused=(*found.unused, *by_role.get(None, {})))
 
 
-def _is_fine(times: Sequence[str]) -> bool:
-    return len(set(times)) * _MOST_ROWS_AT_ONE_TIME >= len(times)
+def _role_with_values(name: str, values: Sequence[str], has_tracks: bool) -> Role | None:
+    """A field's role, where its name leaves a doubt."""
+    role, distinct = field_role(name), len(set(values))
+    if role == "file":
+        return "image" if _IMAGE_SUFFIX.search(values[0]) or distinct > max(len(values) / 2, 2) else "recording"
+    if role == "time" and distinct * _MOST_ROWS_AT_ONE_TIME < len(values) and not has_tracks:
+        return None
+    if role == "frame" and distinct == 1 and name.lower().endswith(("frames", "count")):  # a total
+        return "irrelevant"
+    return role
 
 
 def _split_path(value: str) -> tuple[str, str]:
@@ -82,9 +89,8 @@ def _split_path(value: str) -> tuple[str, str]:
 
 
 def _combine(columns: list[Sequence[str]]) -> list[str] | None:
-    """One label for each row, from the columns that vary."""
-    varying = [values for values in columns if len(set(values)) > 1]
-    return [" ".join(values) for values in zip(*varying, strict=True)] if varying else None
+    """One label for each row."""
+    return [" ".join(values) for values in zip(*columns, strict=True)] if columns else None
 
 
 def _numbers(name: str, values: Sequence[str], recordings: Sequence[str] | None, source: Path) -> np.ndarray:

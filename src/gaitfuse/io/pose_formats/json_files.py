@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic_core import from_json
 
 from gaitfuse.errors import GaitfuseError
 from gaitfuse.io.joints import JOINT_COUNTS, match_joint_names, select_joints, split_words
@@ -53,11 +54,12 @@ _KNOWN_ORDERS = {
     "keypoint_scores": ("halpe", "wholebody"),
     "class": ("coco",),
 }
-_NUMBER_TYPES = (int, float, type(None))
+_NUMBER_AS_TEXT = re.compile(r"-?[0-9.]+(e[-+]?[0-9]+)?", re.IGNORECASE)
 
 
 def read_pose_json(path: Path) -> Detections:
-    content = json.loads(path.read_bytes())
+    data = path.read_bytes()
+    content = from_json(data.decode(json.detect_encoding(data)))  # three times as fast as `json` on coordinates
     if _is_table(content):
         header = list(dict.fromkeys(key for row in content for key in row))
         return table_detections(header, [[_as_text(row.get(key)) for key in header] for row in content], path)
@@ -93,11 +95,15 @@ def _first(items: Any) -> Any:
     return None
 
 
+def _is_number(value: Any) -> bool:
+    return isinstance(value, (int, float)) or (isinstance(value, str) and bool(_NUMBER_AS_TEXT.fullmatch(value)))
+
+
 def _is_point(value: Any) -> bool:
     if isinstance(value, dict):
         point = value.get("position", value)
-        return isinstance(point, dict) and isinstance(point.get("x", ""), _NUMBER_TYPES)
-    return isinstance(value, list) and 2 <= len(value) <= 4 and isinstance(value[0], _NUMBER_TYPES)
+        return isinstance(point, dict) and "x" in point and not isinstance(point["x"], list)
+    return isinstance(value, list) and 2 <= len(value) <= 4 and (value[0] is None or _is_number(value[0]))
 
 
 def _is_pose(value: Any) -> bool:
@@ -106,7 +112,7 @@ def _is_pose(value: Any) -> bool:
     if not isinstance(value, list):
         return False
     first = _first(value)
-    return len(value) > 4 if isinstance(first, (int, float)) else _is_point(first)
+    return len(value) > 4 if _is_number(first) else _is_point(first)
 
 
 def _confidence(point: dict[str, Any]) -> Any:
@@ -119,6 +125,7 @@ class _PoseSearch:
         self.keys: set[str] = set()
         self._path = path
         self._fields: list[dict[str, Any]] = []
+        self._unused: dict[str, None] = {}  # an ordered set
         self._positions: list[int] = []
         self._position_count: int | None = None
         self._joint_names: tuple[str, ...] = ()
@@ -174,8 +181,15 @@ class _PoseSearch:
         children = {key: value for key, value in node.items() if isinstance(value, list | dict)}
         fields = fields | {key: value for key, value in node.items() if key not in children}
         for key, child in children.items():
-            if field_role(key) != "irrelevant":
+            if field_role(key) == "irrelevant":
+                continue
+            count, is_numbered = len(self.poses), any(map(str.isdigit, key))
+            is_beside_people = key not in _PEOPLE_KEYS and not _PEOPLE_KEYS.isdisjoint(children)
+            is_list_of_numbers = isinstance(child, list) and _is_number(_first(child))
+            if not is_beside_people and (is_numbered or not is_list_of_numbers):
                 self.visit(child, fields | _key_as_field(key, child, fields), position, key in _PEOPLE_KEYS)
+            if child and len(self.poses) == count and not is_numbered and key not in _PEOPLE_KEYS:
+                self._unused[key] = None
 
     def _visit_pose_key(self, node: dict[str, Any], key: str, fields: dict[str, Any], position: int | None) -> None:
         value, others = node[key], dict(node)
@@ -209,6 +223,7 @@ class _PoseSearch:
         else:
             joint_count = len(scores or names) or _joint_count(len(value))
             pose = np.array(value, np.float32).reshape(joint_count, -1)
+            self._third_is_unlabelled |= pose.shape[1] == 3
         if pose.shape[1] == 3 and scores is not None:
             raise three_dimensional_error(self._path)
         if pose.shape[1] == 2:
@@ -247,9 +262,9 @@ class _PoseSearch:
         return ordered
 
     def detections(self) -> Detections:
-        if self._third_is_unlabelled:
-            require_confidences(np.concatenate(self.poses), self._path)
         known_orders = next((orders for key, orders in _KNOWN_ORDERS.items() if key in self.keys), ())
+        if self._third_is_unlabelled and not known_orders:
+            require_confidences(np.concatenate(self.poses), self._path)
         found = Detections(self.poses, np.array(self._positions, np.int64), self._position_count, known_orders)
         columns = {}
         for key in dict.fromkeys(key for fields in self._fields for key in fields):
@@ -258,7 +273,7 @@ class _PoseSearch:
                 if key == "image_id" and self._image_names:
                     values = [self._image_names[value] for value in values]
                 columns[key] = [_as_text(value) for value in values]
-        return apply_fields(found._replace(named=self._named), columns, self._path)
+        return apply_fields(found._replace(named=self._named, unused=tuple(self._unused)), columns, self._path)
 
 
 @lru_cache

@@ -69,6 +69,8 @@ def read_pose_table(path: Path) -> Detections:
             rows.append(row)
     if lines_above and [name.strip().lower() for name in header].count("x") > 1:
         header = _with_joint_names(header, next(csv.reader(lines_above[-1:], delimiter=delimiter)))
+    if rows and not re.search("[0-9]|nan", "".join(rows[0]).lower()):  # a row of units
+        del rows[0]
     return table_detections([name.strip() for name in header], rows, path)
 
 
@@ -143,6 +145,8 @@ def _joint_columns(header: Sequence[str]) -> list[JointColumns]:
     for (label, _), own in quantities.items():
         if "x" in own and "y" in own:
             confidence = next((own[word] for word in CONFIDENCE_WORDS if word in own), None)
+            if confidence is None:  # then a depth is not MediaPipe's, and is reported as unused
+                own.pop("z", None)
             joints.append(JointColumns(label, own["x"], own["y"], confidence, list(own.values())))
     return sorted(joints, key=lambda joint: joint.x)
 
