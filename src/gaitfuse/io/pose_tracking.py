@@ -129,20 +129,21 @@ def _link(poses: np.ndarray, sizes: np.ndarray, frames: np.ndarray, rows: np.nda
 
 
 def _assign(affinity: np.ndarray) -> list[tuple[int, int]]:
-    """The pairs of a track and a pose with the greatest total affinity, leaving out those with none."""
+    """Pairs of a track and a pose: those that are each other's first choice, then the best assignment of the rest."""
     if not affinity.any():
         return []
-    # Usually no two tracks want one pose, or no two poses one track, and then each has its first choice.
-    pairs = [(track, int(affinity[track].argmax())) for track in np.flatnonzero(affinity.any(1))]
-    if len({pose for _, pose in pairs}) == len(pairs):
-        return pairs
-    pairs = [(int(affinity[:, pose].argmax()), pose) for pose in np.flatnonzero(affinity.any(0))]
-    if len({track for track, _ in pairs}) == len(pairs):
-        return pairs
-    from scipy.optimize import linear_sum_assignment  # slow to import
+    first_track = affinity.argmax(0)
+    pairs = [(track, pose) for track, pose in enumerate(affinity.argmax(1)) if first_track[pose] == track]
+    rest = affinity.copy()
+    for track, pose in pairs:
+        rest[track], rest[:, pose] = 0, 0
+    tracks, poses = rest.nonzero()
+    if len(tracks) > 1:
+        from scipy.optimize import linear_sum_assignment  # slow to import, and seldom needed
 
-    tracks, poses = linear_sum_assignment(affinity, maximize=True)
-    return [(track, pose) for track, pose in zip(tracks, poses, strict=True) if affinity[track, pose] > 0]
+        tracks, poses = linear_sum_assignment(rest, maximize=True)
+    pairs += [(track, pose) for track, pose in zip(tracks, poses, strict=True) if rest[track, pose] > 0]
+    return [(track, pose) for track, pose in pairs if affinity[track, pose] > 0]
 
 
 def _running_median(values: np.ndarray, radius: int) -> np.ndarray:
