@@ -249,6 +249,7 @@ def test_what_opengait_s_users_tripped_over(walk, supply, cli, tmp_path):
     assert "--pattern" in refusal(tmp_path / "sils/a/b")
     assert "only folders" in refusal(write(tmp_path / "deep/top/a/b/c/c.pkl", squares_of(walk)).parents[4])
     assert "laid out as grew's" in refusal(silhouettes, "--layout", "grew")
+    assert "list it in a manifest" in refusal(write(tmp_path / "walk.npy", walk.silhouettes))
     assert "unpack it first" in refusal(write(tmp_path / "download.zip", ""))
 
     write(silhouettes / "a/b/c/0-smpl.pkl", np.zeros((40, 85)))  # merged with another modality, which sorts first

@@ -127,7 +127,7 @@ class Reader:
         sources = prefetch_map(
             lambda entry: read_source(entry, options, self.front_end), listing.entries, usable_cores()
         )
-        failures, doubts, corrections = [], [], []
+        failures, doubts, corrections = list[str](), list[str](), list[str]()
         for source in sources:
             try:
                 for labelled in source:

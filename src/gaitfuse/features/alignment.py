@@ -25,7 +25,7 @@ class Aligned(NamedTuple):
     """(kept, 4): the body's left, top, right and bottom in its mask."""
     image_sizes: np.ndarray
     """(kept, 2): the mask's height and width."""
-    count: int
+    total: int
     """How many masks there were."""
 
 
@@ -97,6 +97,8 @@ def align_silhouettes(masks: Iterable[np.ndarray], style: str = "robust") -> tup
 def align_masks(masks: Iterable[np.ndarray], style: str, *, locate: bool) -> Aligned:
     """As `align_silhouettes`. The result's boxes mean something only with `locate`."""
     align = get_choice(ALIGNERS, style, "alignment style")
+    if style == "opengait-cut" and not locate and isinstance(masks, np.ndarray) and _is_plain_stack(masks):
+        return _cut_stack(masks)
     silhouettes, kept, boxes, sizes, count = [], [], [], [], 0
     for count, given in enumerate(masks, 1):
         mask = np.asarray(given)
@@ -122,3 +124,18 @@ def align_masks(masks: Iterable[np.ndarray], style: str, *, locate: bool) -> Ali
         np.array(sizes, np.int64).reshape(-1, 2),
         count,
     )
+
+
+def _is_plain_stack(masks: np.ndarray) -> bool:
+    """Of the usual size, on black."""
+    is_usual = masks.dtype == np.uint8 and masks.shape[1:] in ((HEIGHT, HEIGHT), (HEIGHT, WIDTH))
+    return is_usual and masks.size > 0 and not masks[:, 0, 0].any()
+
+
+def _cut_stack(stack: np.ndarray) -> Aligned:
+    """As `_cut_sides`, for all frames at once: they are treated as one tall mask."""
+    total, _, width = stack.shape
+    cut = (width - WIDTH) // 2
+    tall = robust_alignment.full_range(stack[:, :, cut : width - cut].reshape(-1, WIDTH).copy())
+    boxes, sizes = np.zeros((total, 4), np.int64), np.tile(stack.shape[1:], (total, 1))
+    return Aligned(tall.reshape(total, HEIGHT, WIDTH), np.arange(total), boxes, sizes, total)

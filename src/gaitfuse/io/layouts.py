@@ -7,15 +7,17 @@ from itertools import islice
 from pathlib import Path
 
 from gaitfuse.errors import GaitfuseError, format_list, get_choice
+from gaitfuse.io.arrays import ARRAY_SUFFIXES
 from gaitfuse.io.benchmarks import BENCHMARKS, Benchmark
 from gaitfuse.io.contents import inspect, is_archive
 from gaitfuse.io.diagnosis import find_cause, packed_archives
 from gaitfuse.io.entries import Entry, Listing, ReadOptions
-from gaitfuse.io.images import has_images, is_footage
+from gaitfuse.io.images import IMAGE_SUFFIXES, has_images, is_footage
 from gaitfuse.io.manifest import read_manifest
 from gaitfuse.io.partition import apply_partition
 from gaitfuse.io.trees import TREE, find_by_pattern
 from gaitfuse.names import Spellings, name_key
+from gaitfuse.video.front_end import is_video
 
 LAYOUTS = ("tree", "opengait", *BENCHMARKS)
 MANIFEST = "manifest.csv"
@@ -41,6 +43,8 @@ def list_walks(
         source = source / MANIFEST
     if source.is_dir():
         listing = _list_folder(source, layout, pattern, poses)
+    elif is_video(source) or source.suffix.lower() in (*IMAGE_SUFFIXES, *ARRAY_SUFFIXES, ".json"):
+        raise GaitfuseError(f"{source}: is not a folder or a manifest; list it in a manifest, with its person's name")
     elif layout or pattern or poses:
         raise GaitfuseError(f"{source}: a manifest names its own files, and takes no `layout`, `pattern` or `poses`")
     else:
@@ -145,7 +149,10 @@ def _why_no_walks(root: Path, pattern: str) -> str:
     if cause := find_cause(root):
         return cause
     if has_images(root):
-        return "holds single images; put each walk's frames in a folder of its own, and name the folder above those"
+        return (
+            "holds images, not folders of walks; keep each walk's frames in a folder of its own, and list those in "
+            "a manifest or describe them with `pattern`"
+        )
     if pattern == TREE:
         return f"has no walks at {pattern}; describe its folders with `pattern`, or list them in a manifest"
     return f"nothing in it fits the pattern {pattern}, which must lead to each walk's own folder or file"

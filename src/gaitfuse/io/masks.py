@@ -36,13 +36,17 @@ def read_silhouettes(path: Path, style: str, *, published: bool = False) -> list
     published = published or style == "opengait-cut"  # their owners chose and aligned these frames
     unreadable: list[str] = []
     masks, numbers = _open_masks(path, unreadable)
+    if isinstance(masks, np.ndarray):  # it stays an array, which can be aligned faster
+        list(_check_masks(masks, path))
+    else:
+        masks = _check_masks(masks, path)
     try:
-        aligned = align_masks(_check_masks(masks, path), style, locate=not published)
+        aligned = align_masks(masks, style, locate=not published)
     except MaskSizeError as error:
         raise GaitfuseError(f"{path}: {error}") from None
     if not len(aligned.kept):
         raise GaitfuseError(unreadable[0] if unreadable else f"{path}: every mask is empty")
-    numbers = np.arange(aligned.count) if numbers is None else numbers
+    numbers = np.arange(aligned.total) if numbers is None else numbers
     notes = []
     if unreadable:
         notes.append(Note("doubt", f"{len(unreadable)} masks were skipped: {format_list(unreadable, 2)}"))
