@@ -54,6 +54,11 @@ def test_the_masks_choose_their_track_and_bridge_its_gap(long_walks):
     assert found.notes == ["34 of 80 silhouettes have no pose and were dropped"]
 
 
+def test_a_few_dropped_frames_are_reported_but_not_doubted(walk):
+    found = pair(np.arange(40), walk.silhouettes, (np.arange(2, 40), walk.keypoints[2:]))
+    assert (found.notes, found.correction) == ([], "2 of 40 silhouettes have no pose and were dropped")
+
+
 def test_a_long_walk_is_paired_in_little_memory(walk):
     silhouettes, keypoints = np.tile(walk.silhouettes, (150, 1, 1)), np.tile(walk.keypoints, (150, 1, 1))
     pair(np.arange(40), walk.silhouettes, (np.arange(40), walk.keypoints))  # loads the compiled code

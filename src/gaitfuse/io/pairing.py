@@ -18,6 +18,7 @@ _SEARCH_RADIUS = 60  # frames on each side of every likely offset
 _MIN_OVERLAP = 12  # frames
 _MIN_CORRELATION = 0.5
 _LIKELY_OFFSET_DISCOUNT = 0.8
+_ROUTINE_LOSS = 0.25  # a smaller share of dropped frames is reported, but not as a doubt
 _CHUNK = 512  # frames at a time, which bounds the memory
 
 
@@ -28,7 +29,7 @@ class Paired(NamedTuple):
     frames: np.ndarray
     notes: list[str]
     correction: str | None = None
-    """How the frame numbers' pairing was changed."""
+    """What was changed as a matter of routine: an offset, bystanders left out, or a few dropped frames."""
 
 
 class _Match(NamedTuple):
@@ -58,16 +59,30 @@ def pair_frames(
         tracks: The walks of the pose file.
         numbers_agree: The layout guarantees that equal numbers are one moment.
     """
-    notes = list(tracks[0].notes)
+    paired = _pair_tracks(numbers, silhouettes, all_numbers, tracks, numbers_agree)
+    routine = [paired.correction, tracks[0].bystander_note]
+    notes = [note for note in tracks[0].notes if note not in routine] + paired.notes
+    if dropped := len(numbers) - len(paired.frames):
+        note = f"{dropped} of {len(numbers)} silhouettes have no pose and were dropped"
+        if dropped < _ROUTINE_LOSS * len(numbers):
+            routine.append(note)
+        else:
+            notes.append(note)
+    return paired._replace(notes=notes, correction="; ".join(filter(None, routine)) or None)
+
+
+def _pair_tracks(
+    numbers: np.ndarray, silhouettes: np.ndarray, all_numbers: np.ndarray, tracks: list[Poses], numbers_agree: bool
+) -> Paired:
     numbers_agree &= tracks[0].positions in (None, len(all_numbers))
     tracks = [_with_mask_numbers(track, all_numbers) for track in tracks]
     by_number = max(tracks, key=lambda track: _overlap(track.numbers, numbers))
     if numbers_agree and _overlap(by_number.numbers, numbers):
-        return _pair(numbers, silhouettes, numbers, by_number.numbers, by_number.keypoints, notes)
+        return _pair(numbers, silhouettes, numbers, by_number.numbers, by_number.keypoints)
     # A track whose numbers are those of the source's other walks belongs to them.
     elsewhere = all_numbers[(all_numbers < numbers[0]) | (all_numbers > numbers[-1])]
     tracks = [track for track in tracks if _overlap(track.numbers, numbers) or not _overlap(track.numbers, elsewhere)]
-    if confirmed := _confirmed_pairing(numbers, silhouettes, tracks, notes):
+    if confirmed := _confirmed_pairing(numbers, silhouettes, tracks):
         return confirmed
 
     if _overlap(by_number.numbers, numbers) or len(tracks) != 1:
@@ -79,9 +94,9 @@ def pair_frames(
         note = (
             f"the poses were not used: their pairing is not confirmed, and keeps {count} of {len(numbers)} silhouettes"
         )
-        return Paired(silhouettes, None, numbers, [*notes, note])
-    notes.append(f"pairing not confirmed: silhouettes and poses are paired {how}")
-    return _pair(numbers, silhouettes, own_numbers, pose_numbers, by_number.keypoints, notes)
+        return Paired(silhouettes, None, numbers, [note])
+    paired = _pair(numbers, silhouettes, own_numbers, pose_numbers, by_number.keypoints)
+    return paired._replace(notes=[f"pairing not confirmed: silhouettes and poses are paired {how}"])
 
 
 def _with_mask_numbers(track: Poses, all_numbers: np.ndarray) -> Poses:
@@ -98,24 +113,16 @@ def _overlap(numbers: np.ndarray, sorted_numbers: np.ndarray) -> int:
 
 
 def _pair(
-    frames: np.ndarray,
-    silhouettes: np.ndarray,
-    numbers: np.ndarray,
-    pose_numbers: np.ndarray,
-    keypoints: np.ndarray,
-    notes: list[str],
+    frames: np.ndarray, silhouettes: np.ndarray, numbers: np.ndarray, pose_numbers: np.ndarray, keypoints: np.ndarray
 ) -> Paired:
     """Keep the frames where `numbers` and `pose_numbers` are equal."""
     _, kept, kept_poses = np.intersect1d(numbers, pose_numbers, return_indices=True)
     if len(kept) < len(numbers):
-        notes = [*notes, f"{len(numbers) - len(kept)} of {len(numbers)} silhouettes have no pose and were dropped"]
         silhouettes = silhouettes[kept]
-    return Paired(silhouettes, keypoints[kept_poses], frames[kept], notes)
+    return Paired(silhouettes, keypoints[kept_poses], frames[kept], [])
 
 
-def _confirmed_pairing(
-    numbers: np.ndarray, silhouettes: np.ndarray, tracks: list[Poses], notes: list[str]
-) -> Paired | None:
+def _confirmed_pairing(numbers: np.ndarray, silhouettes: np.ndarray, tracks: list[Poses]) -> Paired | None:
     """With the track that fits the silhouettes best, and any other that fits them at the same offset."""
     masks = _Shapes(numbers, _in_chunks(_silhouette_moments, silhouettes))
     skeletons = [_Shapes(track.numbers, _in_chunks(_skeleton_moments, track.keypoints)) for track in tracks]
@@ -132,7 +139,7 @@ def _confirmed_pairing(
     match, best = max(found, key=lambda each: each[0].quality)
     if match.recounted:
         pose_numbers = count_frames(tracks[best].numbers) - match.offset
-        paired = _pair(numbers, silhouettes, counted_masks.numbers, pose_numbers, tracks[best].keypoints, notes)
+        paired = _pair(numbers, silhouettes, counted_masks.numbers, pose_numbers, tracks[best].keypoints)
         return paired._replace(correction="pairing corrected: the poses are numbered in other steps than the masks")
     # Tracks that a long gap divides are one walk if the masks go on through it. Those that a jump divides are not.
     chosen, margin = [tracks[best]], MAX_GAP * mask_step
@@ -145,7 +152,7 @@ def _confirmed_pairing(
     pose_numbers = np.concatenate([track.numbers for track in chosen]) - match.offset
     keypoints = np.concatenate([track.keypoints for track in chosen])
     correction = f"pairing corrected: each pose's number is its silhouette's {match.offset:+d}"
-    paired = _pair(numbers, silhouettes, numbers, pose_numbers, keypoints, notes)
+    paired = _pair(numbers, silhouettes, numbers, pose_numbers, keypoints)
     return paired._replace(correction=correction if match.offset else None)
 
 

@@ -17,7 +17,7 @@ from gaitfuse.io.pose_formats import POSE_READERS, read_detections
 from gaitfuse.io.pose_formats.arrays import is_pose_array as is_pose_array
 from gaitfuse.io.pose_formats.detections import Detections
 from gaitfuse.io.pose_formats.tables import find_header
-from gaitfuse.io.pose_tracking import Track, find_walks
+from gaitfuse.io.pose_tracking import find_walks
 from gaitfuse.walk import MAX_FRAMES
 
 POSE_SUFFIXES = tuple(POSE_READERS)
@@ -36,6 +36,8 @@ class Poses(NamedTuple):
     notes: list[str]
     track: int = 1
     """Its rank among the file's walks, from 1 for the most prominent. Other ranks may be other people."""
+    bystander_note: str | None = None
+    """The one among `notes` that counts the poses left out. Where masks say who walks, it is no cause for doubt."""
 
 
 def frame_files(folder: Path) -> list[Path]:
@@ -101,9 +103,17 @@ def read_pose_tracks(
         track_ids[:] = 0
     poses, numbers = poses[shown], found.numbers[shown]
     walks = find_walks(poses, numbers, recordings[shown], track_ids[shown], one_walk)
-    notes += _tracking_notes(walks, numbers)
+    if len(walks) > 1:
+        spans = (f"{numbers[walk.rows[0]]} to {numbers[walk.rows[-1]]}" for walk in walks)
+        notes.append(f"holds {len(walks)} separate walks, which may be different people: frames {format_list(spans)}")
+    if left_out := len(numbers) - sum(len(walk.rows) for walk in walks):
+        notes.append(f"{left_out} of {len(numbers)} poses were left out: other people, or stray detections")
+    bystander_note = notes[-1] if left_out else None
     ranked = sorted(enumerate(walks, 1), key=lambda each: (each[1].recording, numbers[each[1].rows[0]]))
-    return [Poses(numbers[walk.rows], poses[walk.rows], found.positions, list(notes), rank) for rank, walk in ranked]
+    return [
+        Poses(numbers[walk.rows], poses[walk.rows], found.positions, list(notes), rank, bystander_note)
+        for rank, walk in ranked
+    ]
 
 
 def _coco_keypoints(found: Detections, path: Path, joints: str | None, one_walk: bool, notes: list[str]) -> np.ndarray:
@@ -158,16 +168,6 @@ def _require_limits(numbers: np.ndarray, recordings: np.ndarray, path: Path) -> 
     frames, people = np.unique(_pair_keys(recordings, numbers), return_counts=True)
     if np.bincount(frames // len(numbers)).max() > MAX_FRAMES or people.max() > _MAX_PEOPLE:
         raise GaitfuseError(f"{path}: is past the limit of {MAX_FRAMES:,} frames or {_MAX_PEOPLE} people in a frame")
-
-
-def _tracking_notes(walks: list[Track], numbers: np.ndarray) -> list[str]:
-    notes = []
-    if len(walks) > 1:
-        spans = (f"{numbers[walk.rows[0]]} to {numbers[walk.rows[-1]]}" for walk in walks)
-        notes.append(f"holds {len(walks)} separate walks, which may be different people: frames {format_list(spans)}")
-    if left_out := len(numbers) - sum(len(walk.rows) for walk in walks):
-        notes.append(f"{left_out} of {len(numbers)} poses were left out: other people, or stray detections")
-    return notes
 
 
 def _read_folder(folder: Path, notes: list[str]) -> Detections:
