@@ -61,9 +61,10 @@ class OddState(nn.Module):
         self.rest = nn.Sequential(*(nn.Linear(6, 6) for _ in range(depth)))
 
     def forward(self, silhouettes, maps):
-        rows = torch.cat([silhouettes, maps], 1).mean(4).transpose(1, 2).flatten(2)
+        clips = torch.cat([silhouettes, maps], 1)
+        rows = nn.AdaptiveAvgPool3d((None, 5, 3))(clips).transpose(1, 2).flatten(2)
         frames = self.third(self.second(self.first(rows) + self.offset).tanh())[..., self.order] * self.gain
-        return self.rest(frames.cumsum(1).mean(1) * self.rates[1])[:, None]
+        return self.rest(nn.AdaptiveMaxPool1d(2)(frames.cumsum(1).mT).mean(2) * self.rates[1])[:, None]
 
 
 class Joints(nn.Module):

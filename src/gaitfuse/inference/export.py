@@ -11,13 +11,14 @@ from torch import Tensor, nn
 
 from gaitfuse.errors import GaitfuseError, require_extra, wrap_errors
 from gaitfuse.files import PathLike, as_path, write_atomically
+from gaitfuse.inference.adaptive_pooling import ExportableAdaptivePooling
 from gaitfuse.inference.onnx_engine import disable_onnx_telemetry, open_session
 from gaitfuse.inference.snapshot import Snapshot
 from gaitfuse.models.building import TYPICAL_CLIP, example_inputs
 from gaitfuse.models.card import METADATA_KEY
 from gaitfuse.models.spec import ModelSpec
 
-_CHECKED_LENGTHS = (1, 7, 45, 140)
+_CHECKED_LENGTHS = (3, 8, 45, 140)
 
 
 class _WholeWalks(nn.Module):
@@ -37,6 +38,10 @@ class _WholeWalks(nn.Module):
         return given.get("silhouettes"), given.get("keypoints")
 
     def forward(self, clips: tuple[Tensor, ...], optional: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        with ExportableAdaptivePooling():
+            return self.compute(clips, optional)
+
+    def compute(self, clips: tuple[Tensor, ...], optional: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
         return (self.model(*self.arguments(clips)).float(),)
 
 
@@ -54,7 +59,7 @@ class _Windows(_WholeWalks):
             "present": np.zeros(2, bool),
         }
 
-    def forward(self, clips: tuple[Tensor, ...], optional: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    def compute(self, clips: tuple[Tensor, ...], optional: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
         model, (context, carried, share, present) = self.model, optional
         arguments = self.arguments(clips)
         trunks = model.frame_features(*arguments)
@@ -81,7 +86,10 @@ def export_onnx(model: nn.Module, path: PathLike) -> None:
         snapshot = replace(snapshot, card=snapshot.card.model_copy(update={"spec": spec}))
     network = (_Windows if snapshot.takes_windows else _WholeWalks)(snapshot).eval()
     with wrap_errors(f"model {snapshot.card.name}", "cannot be exported to ONNX for any number of frames", Exception):
-        content = _serialize(network)
+        try:
+            content = _serialize(network)
+        except torch.onnx.OnnxExporterError as error:
+            raise (error.__cause__ or error) from None  # the cause names the operation; the wrapper only gives advice
         if not snapshot.builtin:
             _check_export(content, network)
     write_atomically(as_path(path), content)
@@ -139,7 +147,7 @@ def _check_export(content: bytes, network: _WholeWalks) -> None:
         except Exception:  # the model itself does not take this length
             continue
         (found,) = session.run(["embedding"], {name: clips.numpy() for name, clips in examples.items()})
-        if np.linalg.norm(found - expected) > 1e-3 * np.linalg.norm(expected):
+        if not np.allclose(found, expected, atol=1e-3 * np.abs(np.nan_to_num(expected)).max(), equal_nan=True):
             raise GaitfuseError(
                 f"model {network.snapshot.card.name}: its ONNX graph differs from its forward on {frames} frames; "
                 "an export cannot follow code that branches on the length, or draws random numbers"

@@ -15,7 +15,7 @@ from gaitfuse.files import PathLike, as_path, write_atomically
 from gaitfuse.models.building import as_built, build, card_of, is_as_built
 from gaitfuse.models.card import METADATA_KEY, ModelCard
 from gaitfuse.models.devices import RANDOM_LOCK
-from gaitfuse.models.memory_limit import MemoryLimit
+from gaitfuse.models.memory_limit import MemoryLimit, WithoutData
 from gaitfuse.models.registry import MODELS
 from gaitfuse.models.structure import describe_structure, unsaved_tensors
 
@@ -83,7 +83,7 @@ def build_with_weights(card: ModelCard, tensors: Mapping[str, Tensor], source: o
         raise UnknownNameError(f"{source}: its model {card.name!r} is not registered; load the plug-in that defines it")
     # Our constructors work without data. A plug-in's may compute with its tensors, or tie them.
     builtin = MODELS[card.name].is_builtin
-    memory_bound = torch.device("meta") if builtin else MemoryLimit(list(tensors.values()))
+    memory_bound = WithoutData() if builtin else MemoryLimit(list(tensors.values()))
     try:
         with RANDOM_LOCK, torch.random.fork_rng([]), memory_bound:
             model = build(card.name, card.architecture)

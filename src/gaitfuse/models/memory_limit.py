@@ -1,4 +1,4 @@
-"""A bound on the tensors that a plug-in's constructor makes, whose arguments come from an untrusted file."""
+"""Bounds on the tensors that a constructor makes, since its arguments may come from an untrusted file."""
 
 from collections.abc import Callable
 from typing import Any
@@ -15,6 +15,18 @@ _FACTORIES = {
 }
 _SPARE = 512 << 20  # bytes, for lookup tables and a trial run's activations
 _LEAST_COST = 64 << 10  # of any new tensor, so that endless small layers are stopped too
+
+
+class WithoutData(TorchFunctionMode):
+    """Makes each new tensor on the meta device, and skips its initialisation, which would import torch's compiler."""
+
+    def __torch_function__(
+        self, function: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if _is_in_place(function):
+            return args[0] if args else kwargs["tensor"]
+        return function(*args, **kwargs | ({"device": "meta"} if function in _FACTORIES else {}))
 
 
 class MemoryLimit(TorchFunctionMode):
@@ -37,13 +49,17 @@ class MemoryLimit(TorchFunctionMode):
         return function(*args, **kwargs)
 
 
+def _is_in_place(function: Callable[..., Any]) -> bool:
+    name = getattr(function, "__name__", "")
+    return name.endswith("_") and not name.endswith("__")
+
+
 def _result_size(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> int:
     """In bytes, from a trial on tensors that have shapes and no data."""
-    name = getattr(function, "__name__", "")
-    if name == "__get__":
+    if getattr(function, "__name__", "") == "__get__":
         return 0
     try:
-        if name.endswith("_") and not name.endswith("__"):  # in place, which may be the first use of its pages
+        if _is_in_place(function):  # this may be the first use of its pages
             return max(value.nbytes for value in (*args, *kwargs.values()) if isinstance(value, Tensor))
         kwargs = {key: _without_data(value) for key, value in kwargs.items()}
         result = function(*_without_data(args), **kwargs | ({"device": "meta"} if function in _FACTORIES else {}))
