@@ -257,4 +257,4 @@ def test_soap_moves_a_vector_at_the_rate_under_a_steady_gradient():
     for _ in range(13):
         weight.grad = torch.tensor([5.0, -5.0])
         optimizer.step()
-    assert weight.tolist() == pytest.approx([-0.1, 0.1], rel=1e-4)  # the first three steps only listen
+    assert weight.tolist() == pytest.approx([-0.1, 0.1], rel=1e-4)  # the first three steps only warm up its statistics

@@ -1,4 +1,4 @@
-"""Model files and exports of format version 1, and what a file may reveal.
+"""Model files and exports of each format version, and what a file may reveal.
 
 Release 0.2.0 wrote `formats/v1-models`, and embedded the second walk of `formats/v1/data`. Never regenerate it.
 """
@@ -49,6 +49,11 @@ def test_a_version_1_model_keeps_its_embeddings_and_fingerprint(case, tmp_path):
 
 def test_a_version_1_export_runs():
     assert_as_released(FORMATS / "v1-models/every-flag.onnx", EVERY_FLAG)
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "model.onnx"])
+def test_a_version_2_model_keeps_its_embeddings_and_fingerprint(name):
+    assert_as_released(FORMATS / "v2/models" / name, json.loads((FORMATS / "v2/models/expected.json").read_text()))
 
 
 def test_an_old_model_gives_up_its_names_and_paths_when_it_is_saved_or_exported(tmp_path):

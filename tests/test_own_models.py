@@ -213,7 +213,9 @@ def test_mistakes_in_a_plug_in_are_named():
 
     register_model("flat", inputs="raw_keypoints")(Flat)
     register_model("no-stages", inputs="raw_keypoints", temporal_radius=2)(Joints)
+    register_model("small-radius", inputs="keypoints", temporal_radius=1)(Windowed)
     for mistake, message in [
+        (lambda: Recognizer(create_model("small-radius")), "beyond `temporal_radius=1`"),
         (lambda: create_model("flat"), r"\(batch, parts, dim\), and gave \(1, 6\)"),
         (lambda: create_model("no-stages"), "must be a PooledModel"),
         (lambda: register_model("x", inputs="rgb"), "`inputs` is one of"),

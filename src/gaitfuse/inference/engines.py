@@ -130,11 +130,6 @@ class WindowEngine(ModuleEngine):
     def _pool_window(self, window: Window) -> Tensor:
         with self._autocast():
             trunks = self._model.frame_features(*self._inputs(window))
-        if not isinstance(trunks, list | tuple) or any(trunk.shape[2] != window.length for trunk in trunks):
-            raise GaitfuseError(
-                f"model {self._snapshot.card.name}: has a `temporal_radius`, so its frame_features must give a list "
-                "of tensors with a time step for each frame"
-            )
         return self._model.pool_trunks([trunk[:, :, window.own].float() for trunk in trunks])
 
     def _window_length(self) -> int:

@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from gaitfuse.models.building import as_built, card_of, is_as_built, with_measured_shape
+from gaitfuse.errors import GaitfuseError
+from gaitfuse.models.building import as_built, card_of, example_inputs, is_as_built, with_measured_shape
 from gaitfuse.models.card import ModelCard
 from gaitfuse.models.file import model_fingerprint
 from gaitfuse.models.pooled import follows_outline
@@ -34,6 +35,8 @@ class Snapshot:
         in_stages = unchanged and follows_outline(model)
         if not in_stages:
             spec = spec.model_copy(update={"temporal_radius": None})
+        elif spec.temporal_radius is not None and not as_built(model).builtin:
+            _check_temporal_radius(copy, card, spec.temporal_radius)
         if spec.mirror:
             copy.normalize = nn.Sequential(_MeanOfSides(), copy.get_submodule("normalize"))
         return cls(copy, card.model_copy(update={"spec": spec}), fingerprint, in_stages and as_built(model).builtin)
@@ -51,6 +54,25 @@ class Snapshot:
         if clips is None or self.sides == 1:
             return clips
         return torch.stack([clips, clips.flip(-1)], 1).flatten(0, 1)
+
+
+def _check_temporal_radius(model: Any, card: ModelCard, radius: int) -> None:
+    """The middle frame of a clip must have the same features when the frames beyond the radius are cut off."""
+    margin = 8
+    length = 2 * (margin + radius) + 1
+    clips = example_inputs(card.spec, 1, length)
+    time_axis = 1 if card.spec.raw_keypoints else 2
+    window = [None if clip is None else clip.narrow(time_axis, margin, 2 * radius + 1).contiguous() for clip in clips]
+    whole = model.frame_features(*clips)
+    if not isinstance(whole, list | tuple) or any(trunk.shape[2:3] != (length,) for trunk in whole):
+        raise GaitfuseError(f"model {card.name}: frame_features must give a list of (batch, channel, time, ...)")
+    for of_whole, of_window in zip(whole, model.frame_features(*window), strict=True):
+        expected = of_whole[:, :, margin + radius]
+        if (of_window[:, :, radius] - expected).norm() > 1e-4 * expected.norm():
+            raise GaitfuseError(
+                f"model {card.name}: a frame's features depend on frames beyond `temporal_radius={radius}`; "
+                "raise it, or leave it out to be given the whole walk"
+            )
 
 
 class _MeanOfSides(nn.Module):

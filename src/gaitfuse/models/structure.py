@@ -40,7 +40,7 @@ def _describe(value: Any) -> Any:
 
 def unsaved_tensors(model: nn.Module) -> dict[str, Tensor]:
     """Those that `state_dict` leaves out: non-persistent buffers, and tensors that are plain attributes."""
-    found = {}
+    found: dict[str, Tensor] = {}
     for path, layer in model.named_modules():
         attributes = {name: getattr(layer, name) for name in sorted(layer._non_persistent_buffers_set)} | vars(layer)
         prefix = f"{path}." if path else ""
