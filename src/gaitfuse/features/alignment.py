@@ -111,7 +111,7 @@ def align_masks(masks: Iterable[np.ndarray], style: str, *, locate: bool) -> Ali
             silhouette = robust_alignment.align(mask, box)
         else:
             silhouette = align(mask)
-            box = robust_alignment.locate_body(mask) if locate else box
+            box = _bounding_box(mask) if locate else box
         if silhouette is not None:
             silhouettes.append(silhouette)
             kept.append(count - 1)
@@ -124,6 +124,12 @@ def align_masks(masks: Iterable[np.ndarray], style: str, *, locate: bool) -> Ali
         np.array(sizes, np.int64).reshape(-1, 2),
         count,
     )
+
+
+def _bounding_box(mask: np.ndarray) -> np.ndarray:
+    """Left, top, right and bottom of all that is not background, which is what OpenGait takes for the body."""
+    left, top, width, height = cv2.boundingRect(mask if mask.dtype == np.uint8 else robust_alignment.full_range(mask))
+    return np.array([left, top, left + width, top + height])
 
 
 def _is_plain_stack(masks: np.ndarray) -> bool:
