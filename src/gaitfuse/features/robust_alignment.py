@@ -16,17 +16,13 @@ _AREA, _TOP, _BOTTOM, _LEFT, _RIGHT = range(5)
 
 
 def align(mask: np.ndarray, box: np.ndarray | None = None) -> np.ndarray | None:
-    """The aligned silhouette, or None if the mask shows nobody. An int64 `box` is filled as by `locate_body`."""
+    """The aligned silhouette, or None if the mask shows nobody.
+
+    An int64 `box` gets the body's left, top, right and bottom in the mask.
+    """
     silhouette = np.empty((HEIGHT, WIDTH), np.uint8)
     box = np.empty(4, np.int64) if box is None else box
     return silhouette if _align(_as_bytes(mask), silhouette, box) else None
-
-
-def locate_body(mask: np.ndarray) -> np.ndarray:
-    """The body's left, top, right and bottom, ignoring specks. Zeros for an empty mask."""
-    box = np.zeros(4, np.int64)
-    _find_body(_as_bytes(mask), box)
-    return box
 
 
 def full_range(mask: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gaitfuse.features.robust_alignment import MAX_LABEL, locate_body
+from gaitfuse.features.robust_alignment import MAX_LABEL
 from gaitfuse.walk import HEIGHT
 
 AVERAGED = "its images are averages of many frames (gait energy images); each walk's own frames are needed"
@@ -10,7 +10,7 @@ SHRUNK = (
     "most silhouettes are mis-scaled, because specks above or below the walker set their height; "
     "import them with `alignment='robust'`"
 )
-_MIN_BODY_ROWS = 0.85 * HEIGHT
+_MIN_BODY_ROWS = 0.8 * HEIGHT
 _MIN_LEG_BLUR, _MIN_BLUR_RATIO = 0.055, 2.2
 _SAMPLED_FRAMES = 9
 
@@ -42,8 +42,8 @@ def is_averaged(mask: np.ndarray) -> bool:
 
 def is_shrunk(silhouettes: np.ndarray) -> bool:
     """Whether the body is well short of full height in most aligned frames."""
-    heights = np.array([bottom - top for _, top, _, bottom in map(locate_body, _sample(silhouettes))])
-    return bool(np.mean((heights > 0) & (heights < _MIN_BODY_ROWS)) > 0.5)
+    filled_rows = (_sample(silhouettes).max(2) > 127).sum(1)  # specks add only a row or two
+    return bool(np.mean((filled_rows > 0) & (filled_rows < _MIN_BODY_ROWS)) > 0.5)
 
 
 def silhouette_doubts(silhouettes: np.ndarray) -> list[str]:
