@@ -30,7 +30,10 @@ from .plugins import load_plugin as load_plugin
 from .progress import Progress as Progress
 from .progress import on_progress as on_progress
 from .scoring.distance import distances as distances
+from .training.augmenter import TrainingClip as TrainingClip
 from .training.loop import train as train
+from .training.registry import register_augmentation as register_augmentation
+from .training.registry import register_loss as register_loss
 from .video.front_end import FrontEnd as FrontEnd
 from .walk import Walk as Walk
 

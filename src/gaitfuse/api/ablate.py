@@ -1,7 +1,6 @@
 """An ablation study: variants of a recipe, each trained with several seeds and scored side by side."""
 
 import logging
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,21 +9,20 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat
 
 from gaitfuse.data.store import Dataset
-from gaitfuse.data.writer import fingerprint
 from gaitfuse.errors import GaitfuseError
 from gaitfuse.evaluation.evaluator import Evaluation, evaluate_model, select_walks
 from gaitfuse.evaluation.protocols import Protocol, ProtocolLike
 from gaitfuse.files import PathLike, as_path
 from gaitfuse.inference.recognizer import Recognizer
 from gaitfuse.models.file import load_model
-from gaitfuse.models.registry import resolve_architecture
 from gaitfuse.reports import charts
 from gaitfuse.reports.study import StudyFiles
 from gaitfuse.settings import Settings
 from gaitfuse.training.distributed import init_distributed
+from gaitfuse.training.keys import flatten_keys
 from gaitfuse.training.loop import train
-from gaitfuse.training.recipe import flatten_keys, list_shipped, load_recipe, read_toml
-from gaitfuse.training.run import MODEL
+from gaitfuse.training.recipe import list_shipped, load_recipe, read_toml
+from gaitfuse.training.run import MODEL, run_folder
 
 logger = logging.getLogger(__name__)
 
@@ -127,11 +125,10 @@ def _plan_runs(
         raise GaitfuseError(f"study {study_path}: names no recipe for {variant.name!r}; give it the key recipe")
     changes = flatten_keys(overrides) | flatten_keys(variant.set)
     settings = load_recipe(recipe, changes)
-    # Named after all that decides the trained model, so that equal variants share a folder.
-    architecture = resolve_architecture(settings.model, settings.architecture)
-    facts = settings.model_dump(exclude={"seed", "architecture", "machine", "validation"}), architecture
-    name = re.sub(r"[^\w+-]", "_", settings.model) + f"-{fingerprint(facts)[:8]}"
-    folders = {seed: out / "runs" / f"{name}-seed{seed}" for seed in range(settings.seed, settings.seed + seeds)}
+    folders = {
+        seed: run_folder(out / "runs", settings.model_copy(update={"seed": seed}))
+        for seed in range(settings.seed, settings.seed + seeds)
+    }
     return _VariantRuns(variant, recipe, changes, folders)
 
 

@@ -1,140 +1,134 @@
 """The training loop."""
 
-import logging
 import math
 import time
 import warnings
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Generator
+from contextlib import ExitStack, closing, nullcontext
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.tensorboard import SummaryWriter
 
 from gaitfuse.data.store import Dataset
-from gaitfuse.errors import GaitfuseError, GaitfuseWarning, warn, wrap_errors
-from gaitfuse.evaluation.evaluation import evaluate_model
-from gaitfuse.files import PathLike, as_path, lock_directory
-from gaitfuse.inference.recognizer import Recognizer
+from gaitfuse.errors import GaitfuseError, GaitfuseWarning, JobCancelled
+from gaitfuse.files import PathLike, as_path
 from gaitfuse.kernels.memory import memory_pool
-from gaitfuse.models.file import build_with_weights
+from gaitfuse.models.devices import seeded
 from gaitfuse.progress import ProgressTask
 from gaitfuse.threads import prefetch_map, usable_cores
 from gaitfuse.training.batches import Batch
 from gaitfuse.training.distributed import Distributed, init_distributed
 from gaitfuse.training.plan import Plan, make_plan
 from gaitfuse.training.recipe import load_recipe
-from gaitfuse.training.run import MARKER, MODEL, save_run, start_run
+from gaitfuse.training.run import MODEL, Run, find_checkpoint, open_run
 from gaitfuse.training.trainer import Trainer
+from gaitfuse.training.validation import Validator
 
-logger = logging.getLogger(__name__)
-_PATIENCE = 10  # successive steps with a loss that is not finite
+_MAX_FAILURES = 10  # successive steps whose loss is not finite
+_LOG_EVERY = 10  # steps
 
 
 def train(
     recipe: PathLike, data: "PathLike | Dataset | None", out: PathLike, *, device: str = "auto", **overrides: Any
 ) -> Path:
-    """Train by a shipped recipe or a TOML file, and return the model's path. The same call again resumes.
+    """Train a model, and return the path of its file. The same call again resumes.
 
-    Overrides are the recipe's keys: `steps=100`, `batch={"people": 4}` or `**{"batch.people": 4}`.
+    A run that a progress callback cancels saves its checkpoint first. Several threads may train at once, into
+    different folders: they take turns, and each gets the weights that it would get alone.
+
+    Args:
+        recipe: The name of a shipped recipe, or a TOML file.
+        data: The data set. A recipe with `simulate` needs none.
+        out: The run's folder: new, empty, or this run's own.
+        device: `auto`, `cpu`, `cuda`, `cuda:N` or `mps`.
+        **overrides: The recipe's keys, such as `steps=100`, `batch={"people": 4}` or `**{"batch.people": 4}`.
     """
-    folder, asked = as_path(out), load_recipe(recipe, overrides)
+    folder, name = as_path(out), as_path(recipe).name.removesuffix(".toml")
+    asked, original = load_recipe(recipe, overrides), load_recipe(recipe)
     dataset = data if data is None or isinstance(data, Dataset) else Dataset(data)
     with ExitStack() as stack:
-        world = stack.enter_context(init_distributed(device))
-        stack.enter_context(torch.random.fork_rng([]))
-        if world.leads:
-            plan = make_plan(Path(recipe).name.removesuffix(".toml"), load_recipe(recipe), asked, dataset, world)
-            stack.enter_context(lock_directory(folder, lambda run: (run / MARKER).exists(), "a run"))
-        else:
-            with warnings.catch_warnings(action="ignore", category=GaitfuseWarning):  # the leader gives them
-                plan = make_plan("", asked, asked, dataset, world)
-        # Only the leader touches the folder, so several machines need no shared disk.
-        step, state = world.from_leader(start_run(folder, plan.model, plan.recipe) if world.leads else None)
-        trainer = Trainer(plan.model, plan.recipe, len(plan.batches.by_person), world)
-        if state:
-            with wrap_errors(folder, "its checkpoint does not fit the model that the recipe starts from", RuntimeError):
-                trainer.restore(state)
-            state.clear()
-        log = stack.enter_context(SummaryWriter(str(folder / "logs"), purge_step=step + 1)) if world.leads else None
+        processes = stack.enter_context(init_distributed(device))
+        # Only the first process touches the folder, so several machines need no shared disk.
+        checkpoint = processes.broadcast(find_checkpoint(folder) if processes.leads else None)
+        quiet = nullcontext() if processes.leads else warnings.catch_warnings(action="ignore", category=GaitfuseWarning)
+        with quiet, seeded(asked.seed, processes.device):
+            plan = make_plan(name, original, asked, dataset, processes, checkpoint)
+            trainer = Trainer(plan.model, plan.recipe, plan.batches.source, processes)
+        if checkpoint:
+            checkpoint.restore(trainer)
+        validator = None
+        if dataset is not None:
+            validator = Validator(plan.recipe.validation, dataset, plan.held_out, str(processes.device))
+        run = stack.enter_context(open_run(folder, plan.header, checkpoint)) if processes.leads else None
         try:
-            _run_steps(plan, trainer, step, world, folder, dataset, log)
+            _run_steps(plan, trainer, processes, run, validator)
         except torch.OutOfMemoryError:
             raise GaitfuseError(
-                f"{world.device} ran out of memory; set machine.recompute=true, or use more devices"
+                f"{processes.device} ran out of memory; set machine.recompute=true, or use more devices"
             ) from None
-        if world.leads:
-            save_run(folder, trainer, plan.recipe.steps)
-        world.from_leader(None)
+        processes.broadcast(None)  # the others wait until the model is written
     return folder / MODEL
 
 
-def _batches(plan: Plan, first_step: int, world: Distributed) -> Iterator[Batch]:
-    """A CPU has no spare core to draw ahead on. A GPU gets its batches from threads, in pinned memory."""
-    steps = range(first_step, plan.recipe.steps)
-    if world.device.type == "cpu":
-        return prefetch_map(plan.batches.at, steps, 0)
+def _run_steps(
+    plan: Plan, trainer: Trainer, processes: Distributed, run: Run | None, validator: Validator | None
+) -> None:
+    """`run` is None in every process but the first."""
+    recipe, step = plan.recipe, plan.header.card.step
+    failures, saved_at = 0, time.monotonic()
+    try:
+        with (
+            ProgressTask("training", recipe.steps, step, silent=run is None) as progress,
+            memory_pool(),
+            closing(_load_batches(plan, processes)) as batches,
+        ):
+            for batch in batches:
+                rate = recipe.learning_rate(step)
+                values = trainer.step(batch, rate)
+                step += 1
+                failures = 0 if math.isfinite(values["loss"]) else failures + 1
+                if failures == _MAX_FAILURES or (failures and step == recipe.steps):
+                    raise GaitfuseError(_divergence_message(step - failures + 1, rate, trainer))
+                if run is None:
+                    continue
+                if step % _LOG_EVERY == 0 or step in (1, recipe.steps):
+                    for name, value in (values | {"learning_rate": rate}).items():
+                        run.log.add_scalar(f"train/{name}", value, step)
+                progress.advance(status=f"loss {values['loss']:.3f}")
+                if not failures and time.monotonic() - saved_at >= recipe.machine.checkpoint_seconds:
+                    run.save(trainer, step)
+                    saved_at = time.monotonic()
+                if validator and validator.is_due(step):
+                    validator.validate(trainer.model, step, run.log)
+    except JobCancelled:
+        if run and step and not failures:
+            run.save(trainer, step)
+        raise
+    if run:
+        run.save(trainer, step)
+
+
+def _load_batches(plan: Plan, processes: Distributed) -> Generator[Batch, None, None]:
+    """A CPU has no spare core to load ahead on. A GPU gets its batches from threads, in pinned memory."""
 
     def pinned(shape: tuple[int, ...]) -> np.ndarray:
-        return torch.empty(shape, pin_memory=world.device.type == "cuda").numpy()
+        return torch.empty(shape, pin_memory=True).numpy()
 
-    return prefetch_map(lambda step: plan.batches.at(step, pinned), steps, min(max(usable_cores() // world.size, 2), 8))
-
-
-def _run_steps(
-    plan: Plan,
-    trainer: Trainer,
-    done: int,
-    world: Distributed,
-    folder: Path,
-    dataset: Dataset | None,
-    log: SummaryWriter | None,
-) -> None:
-    recipe, failures, saved = plan.recipe, 0, time.monotonic()
-    with ProgressTask("training", recipe.steps, done, silent=not world.leads) as meter, memory_pool():
-        for step, batch in enumerate(_batches(plan, done, world), done + 1):
-            values = trainer.step(batch, rate := recipe.learning_rate(step - 1))
-            failures = 0 if math.isfinite(values["loss"]) else failures + 1
-            if failures == _PATIENCE or (failures and step == recipe.steps):
-                raise GaitfuseError(_divergence(step - failures + 1, rate, trainer))
-            meter.advance(status=f"loss {values['loss']:.3f}")
-            if log is None:
-                continue
-            if step % 10 == 0 or step in (1, recipe.steps):
-                for name, value in (values | {"learning_rate": rate}).items():
-                    log.add_scalar(f"train/{name}", value, step)
-            if not failures and time.monotonic() - saved >= recipe.machine.checkpoint_seconds:
-                save_run(folder, trainer, step)
-                saved = time.monotonic()
-            if dataset and plan.held_out and recipe.validation.every and step % recipe.validation.every == 0:
-                _validate(plan, dataset, world, step, log)
+    allocate = pinned if processes.device.type == "cuda" else None
+    steps = range(plan.header.card.step, plan.recipe.steps)
+    yield from prefetch_map(lambda step: plan.batches.at(step, allocate), steps, loader_threads(processes))
 
 
-def _divergence(since: int, rate: float, trainer: Trainer) -> str:
-    broken = any(not weight.isfinite().all() or weight.abs().max() > 1e4 for weight in trainer.model.parameters())
-    cause = (
-        f"the weights diverged at a learning rate of {rate:g}; lower optimizer.learning_rate or set optimizer.warmup"
-        if broken
-        else "the activations overflow; lower optimizer.learning_rate, or on a GPU set machine.precision=float32"
-    )
-    return f"the loss has not been finite since step {since}: {cause}"
+def loader_threads(processes: Distributed) -> int:
+    """This process's share of its own machine's cores."""
+    return 0 if processes.device.type == "cpu" else min(max(usable_cores() // processes.local_size, 2), 8)
 
 
-def _validate(plan: Plan, dataset: Dataset, world: Distributed, step: int, log: SummaryWriter) -> None:
-    """By a general protocol: these few people are for watching the trend, not for comparing with a benchmark."""
-    recognizer = Recognizer(build_with_weights(plan.model.card, plan.model.state_dict(), "the run"), str(world.device))
-    protocol = "retrieval" if dataset.header.protocol not in (None, "cross-view") else None
-    try:
-        records = [record._replace(role="") for record in plan.held_out] if protocol else plan.held_out
-        scoring = evaluate_model(recognizer, dataset, protocol, records).scoring
-    except GaitfuseError as error:
-        warn(f"no validation: {error}")
-        return
-    for condition, scores in scoring.scores().items():
-        for metric, value in scores.items():
-            log.add_scalar(f"validation/{condition}/{metric}", value, step)
-    results = ", ".join(f"{name} {scores['rank1']:.1f}" for name, scores in scoring.scores().items())
-    probes = max(len(outcome.probes) for outcome in scoring.outcomes.values())
-    logger.info("step %d: rank-1 %s (protocol %s, %d held-out probes)", step, results, scoring.protocol, probes)
+def _divergence_message(first_step: int, rate: float, trainer: Trainer) -> str:
+    if any(not weight.isfinite().all() or weight.abs().max() > 1e4 for weight in trainer.model.parameters()):
+        cause = f"the weights diverged at a rate of {rate:g}; lower optimizer.learning_rate or set optimizer.warmup"
+    else:
+        cause = "the activations overflow; lower optimizer.learning_rate, or on a GPU set machine.precision=float32"
+    return f"the loss has not been finite since step {first_step}: {cause}"

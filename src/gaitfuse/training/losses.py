@@ -1,105 +1,119 @@
-"""The training objective. Embeddings are (walk, part, dim), and everything here is float32."""
+"""Our own losses. Embeddings are (walk, part, dim), and everything here is float32."""
 
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
+from typing import Annotated, Any
 
 import torch
+from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 from torch.nn import functional
 
 from gaitfuse.models.blocks import Neck, PartLinear
-from gaitfuse.simulation.scenes import SCENE_SIZE
-from gaitfuse.simulation.traits import count_traits
-from gaitfuse.training.recipe import Loss
+from gaitfuse.training.registry import register_loss
 
 
 def part_distances(one: Tensor, other: Tensor) -> Tensor:
-    """(part, one, other), with a slope of zero where a distance is zero."""
-    centre = one.mean(0).detach()  # less then cancels in |a|² + |b|² − 2ab
+    """(part, one, other), with a gradient of zero where a distance is zero."""
+    centre = one.mean(0).detach()  # centre first, to limit rounding error in |a|² + |b|² − 2ab
     one, other = (one - centre).transpose(0, 1), (other - centre).transpose(0, 1)
     squares = one.square().sum(-1)[:, :, None] + other.square().sum(-1)[:, None] - 2 * one @ other.mT
     return squares.clamp(min=1e-12).sqrt()
 
 
-def triplet_loss(embeddings: Tensor, people: Tensor, margin: float) -> tuple[Tensor, Tensor]:
+@register_loss("triplet")
+def triplet_loss(
+    embeddings: Tensor, labels: Tensor, margin: NonNegativeFloat = 0.2
+) -> tuple[Tensor, dict[str, Tensor]]:
     """GaitMAFF's equation 8 over every triplet, averaged for each part over the active ones; and their share."""
     distances = part_distances(embeddings, embeddings)
-    distances = distances * (1 - torch.eye(len(people), device=people.device))
-    same = people[:, None] == people
+    distances = distances * (1 - torch.eye(len(labels), device=labels.device))
+    same = labels[:, None] == labels
     anchors, positives = same.nonzero(as_tuple=True)
     negatives = ~same[anchors]  # (pair, walk)
     hinges = (margin + distances[:, anchors, positives, None] - distances[:, anchors]).relu() * negatives
     active = (hinges > 0).sum((1, 2))
-    return (hinges.sum((1, 2)) / active.clamp(min=1)).mean(), active.float().mean() / negatives.sum()
+    loss = (hinges.sum((1, 2)) / active.clamp(min=1)).mean()
+    return loss, {"active_triplets": active.float().mean() / negatives.sum()}
 
 
-def contrastive_loss(probes: Tensor, gallery: Tensor, people: Tensor, temperature: float) -> Tensor:
-    """How badly a softmax over distances picks each walk's own person from the other walks."""
-    itself = torch.eye(len(people), dtype=torch.bool, device=people.device)
-    own = (people[:, None] == people) & ~itself
-    logits = (-part_distances(probes, gallery).mean(0).square() / temperature).masked_fill(itself, -torch.inf)
-    return -(logits.log_softmax(1).where(own, 0).sum(1) / own.sum(1)).mean()
+@register_loss("cross_entropy")
+class CrossEntropyLoss(nn.Module):
+    """A cosine classifier for each part, behind a BNNeck. Neither is part of the trained model."""
 
-
-def _reader(inputs: int, outputs: int) -> nn.Sequential:
-    reading = nn.Linear(inputs, outputs, bias=False)
-    nn.init.zeros_(reading.weight)
-    return nn.Sequential(nn.Flatten(), nn.BatchNorm1d(inputs, affine=False), reading)
-
-
-def _reading_error(reader: nn.Module, features: Tensor, standardised: Tensor) -> Tensor:
-    return functional.mse_loss(reader(features) / 5, standardised)  # ÷ 5: small first steps
-
-
-class SceneLoss(nn.Module):
-    """How badly each trunk's features of a frame tell its scene."""
-
-    def __init__(self, sizes: list[int]) -> None:
+    def __init__(
+        self,
+        parts: int,
+        dim: int,
+        classes: int,
+        smoothing: Annotated[float, Field(ge=0, lt=1)] = 0.1,
+        scale: PositiveFloat = 16.0,
+    ) -> None:
         super().__init__()
-        self.readers = nn.ModuleList(_reader(size, SCENE_SIZE) for size in sizes)
+        self.neck, self.classifier = Neck(parts, dim), PartLinear(parts, dim, classes)
+        self.smoothing, self.scale = smoothing, scale
 
-    @staticmethod
-    def summarise(features: Tensor) -> Tensor:
-        """(batch, channel, time, height, width) to (batch · time, number)."""
-        return features.permute(0, 2, 3, 4, 1).flatten(0, 1).unflatten(1, (8, -1)).mean((2, 3)).flatten(1).float()
+    def forward(self, embeddings: Tensor, labels: Tensor) -> Tensor:
+        classes = functional.normalize(self.classifier.weight, dim=1)
+        logits = self.scale * torch.einsum("wpd,pdc->wpc", self.neck(embeddings), classes).flatten(0, 1)
+        targets = labels.repeat_interleave(embeddings.shape[1])
+        return functional.cross_entropy(logits, targets, label_smoothing=self.smoothing)
 
-    def forward(self, summaries: list[Tensor], scenes: Tensor) -> Tensor:
+
+def contrastive_loss(probes: Tensor, gallery: Tensor, labels: Tensor, temperature: float) -> Tensor:
+    """The cross-entropy of picking each walk's own person from the other walks, by a softmax over distances."""
+    itself = torch.eye(len(labels), dtype=torch.bool, device=labels.device)
+    positives = (labels[:, None] == labels) & ~itself
+    logits = (-part_distances(probes, gallery).mean(0).square() / temperature).masked_fill(itself, -torch.inf)
+    return -(logits.log_softmax(1).where(positives, 0).sum(1) / positives.sum(1)).mean()
+
+
+@register_loss("contrastive", needs=["versions"])
+def cross_modal_contrastive_loss(
+    embeddings: Tensor, labels: Tensor, versions: Sequence[Tensor], temperature: PositiveFloat = 0.2
+) -> Tensor:
+    """Each version is searched for in itself, and the single modalities also in one another, so that they agree."""
+    pairs = [(version, version) for version in versions] + list(pairwise(versions[1:]))
+    labels = labels[: len(versions[0])]
+    return torch.stack([contrastive_loss(*pair, labels, temperature) for pair in pairs]).mean()
+
+
+class _AuxiliaryHead(nn.Sequential):
+    """A linear regression from features to standardised targets."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        linear = nn.Linear(inputs, outputs, bias=False)
+        nn.init.zeros_(linear.weight)
+        super().__init__(nn.Flatten(), nn.BatchNorm1d(inputs, affine=False), linear)
+
+    def error(self, features: Tensor, targets: Tensor) -> Tensor:
+        return functional.mse_loss(self(features) / 5, targets)  # the division keeps the first updates small
+
+
+@register_loss("traits", needs=["versions", "traits"])
+class TraitLoss(nn.Module):
+    """The error of predicting a person's build and gait from their embedding, which teaches more than a label does."""
+
+    def __init__(self, parts: int, dim: int, target_sizes: Mapping[str, int]) -> None:
+        super().__init__()
+        self.head = _AuxiliaryHead(parts * dim, target_sizes["traits"])
+
+    def forward(self, embeddings: Tensor, labels: Tensor, versions: Sequence[Tensor], traits: Tensor) -> Tensor:
+        return torch.stack([self.head.error(version, traits) for version in versions]).mean()
+
+
+@register_loss("scenes", needs=["frame_features", "scenes"])
+class SceneLoss(nn.Module):
+    """The error of predicting each frame's view, pose and outfit from each trunk's features of it."""
+
+    def __init__(self, feature_sizes: Sequence[int], target_sizes: Mapping[str, int]) -> None:
+        super().__init__()
+        self.heads = nn.ModuleList(_AuxiliaryHead(size, target_sizes["scenes"]) for size in feature_sizes)
+
+    def forward(self, embeddings: Tensor, labels: Tensor, frame_features: Sequence[Tensor], scenes: Tensor) -> Tensor:
         scenes = scenes.flatten(0, 1)
         standardised = (scenes - scenes.mean(0)) / (scenes.std(0) + 1e-4)
-        pairs = zip(self.readers, summaries, strict=True)
-        return torch.stack([_reading_error(reader, summary, standardised) for reader, summary in pairs]).mean()
-
-
-class Objective(nn.Module):
-    """GaitMAFF's equation 7. It owns the neck and the classifier, which no embedding passes through."""
-
-    def __init__(self, settings: Loss, parts: int, dim: int, people: int) -> None:
-        super().__init__()
-        self.settings = settings
-        if settings.cross_entropy:
-            self.neck, self.classifier = Neck(parts, dim), PartLinear(parts, dim, people)
-        if settings.traits:  # each walk then teaches dozens of numbers, and not only who it is not
-            self.traits = _reader(parts * dim, count_traits())
-
-    def forward(
-        self, versions: list[Tensor], people: Tensor, traits: Tensor | None = None
-    ) -> tuple[Tensor, dict[str, Tensor]]:
-        """The total, and its terms. `versions` are the same walks, embedded from each combination of modalities."""
-        settings, terms = self.settings, {}
-        embeddings, labels = torch.cat(versions), people.repeat(len(versions))
-        if settings.triplet:
-            terms["triplet"], terms["active_triplets"] = triplet_loss(embeddings, labels, settings.margin)
-        if settings.cross_entropy:
-            classes = functional.normalize(self.classifier.weight, dim=1)
-            logits = settings.scale * torch.einsum("wpd,pdc->wpc", self.neck(embeddings), classes).flatten(0, 1)
-            targets = labels.repeat_interleave(embeddings.shape[1])
-            terms["cross_entropy"] = functional.cross_entropy(logits, targets, label_smoothing=settings.smoothing)
-        if settings.contrastive:
-            # Each version is searched for in itself; the single modalities also in one another, and so agree.
-            pairs = [(version, version) for version in versions] + list(pairwise(versions[1:]))
-            losses = [contrastive_loss(*pair, people, settings.temperature) for pair in pairs]
-            terms["contrastive"] = torch.stack(losses).mean()
-        if settings.traits and traits is not None:
-            errors = [_reading_error(self.traits, version, traits[people]) for version in versions]
-            terms["traits"] = torch.stack(errors).mean()
-        weights = {name: getattr(settings, name, 0) for name in terms}
-        return torch.stack([weights[name] * term for name, term in terms.items()]).sum(), terms
+        heads: Any = self.heads
+        return torch.stack(
+            [head.error(trunk, standardised) for head, trunk in zip(heads, frame_features, strict=True)]
+        ).mean()

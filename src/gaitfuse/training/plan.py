@@ -1,94 +1,116 @@
-"""From a recipe and a data set to what a run works with: the first weights, the people, and those held out."""
+"""From a recipe, a data set and perhaps a checkpoint, to the model and the batches that a run works with."""
 
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-import torch
+from torch import nn
 
 from gaitfuse.data.store import Dataset, Record
-from gaitfuse.errors import GaitfuseError, format_list, warn
+from gaitfuse.errors import GaitfuseError, warn
 from gaitfuse.inference.recognizer import model_path
-from gaitfuse.models.base import GaitModel
-from gaitfuse.models.card import person_digest
-from gaitfuse.models.file import load_model
+from gaitfuse.models.building import card_of
+from gaitfuse.models.card import ModelCard, walk_digests
+from gaitfuse.models.file import load_model, model_fingerprint
 from gaitfuse.models.registry import create_model
+from gaitfuse.training.augmenter import Augmenter
 from gaitfuse.training.batches import Batches
+from gaitfuse.training.checkpoint import Checkpoint, RunHeader
 from gaitfuse.training.distributed import Distributed
-from gaitfuse.training.recipe import Recipe
+from gaitfuse.training.fine_tuning import apply_model_changes, model_differences
+from gaitfuse.training.recipe import Recipe, is_model_key
+from gaitfuse.training.resuming import check_same_run
+from gaitfuse.training.sources import BatchSource, DatasetSource, SimulatedSource
+from gaitfuse.training.split import split_people, validation_records
+
+Changes = dict[str, tuple[Any, Any]]
 
 
 @dataclass(frozen=True)
 class Plan:
     recipe: Recipe
     """As it is run, which a small data set can make differ from what was asked."""
-    model: GaitModel
+    model: nn.Module
     batches: Batches
     held_out: list[Record]
+    header: RunHeader
+    """At the step from which the run goes on."""
 
 
-def make_plan(name: str, original: Recipe, recipe: Recipe, dataset: Dataset | None, world: Distributed) -> Plan:
-    torch.manual_seed(recipe.seed)
-    model = load_model(model_path(recipe.init)) if recipe.init else create_model(recipe.model, **recipe.architecture)
-    facts: dict[str, Any] = {"recipe_name": name, "thresholds": {}, "alignment": "robust"}
-    people: dict[str, list[Record]] = {}
-    held_out = [] if dataset is None else dataset.part("test")
-    if not recipe.simulate:
-        if dataset is None:
-            raise GaitfuseError(f"recipe {name} trains on a data set; give one with `data`")
-        people, held_out = _split(dataset, recipe, model)
-        if len(people) < recipe.batch.people:
-            warn(f"a batch has {len(people)} people, all there are, and not the recipe's {recipe.batch.people}")
-            recipe = recipe.model_copy(update={"batch": recipe.batch.model_copy(update={"people": len(people)})})
-        digests = sorted({*model.card.people, *map(person_digest, people)})
-        facts |= {"alignment": dataset.header.alignment, "dataset": dataset.header.fingerprint, "people": digests}
-    if (size := recipe.batch.people * recipe.batch.walks) % world.size:
-        raise GaitfuseError(f"a batch of {size} walks cannot be shared evenly among {world.size} processes")
-    model.card = model.card.updated(
-        **facts, step=0, recipe=recipe.model_dump(mode="json"), changes=original.differences(recipe)
+def make_plan(
+    name: str,
+    original: Recipe,
+    recipe: Recipe,
+    dataset: Dataset | None,
+    processes: Distributed,
+    checkpoint: Checkpoint | None = None,
+) -> Plan:
+    """`original` is the recipe called `name`, without the overrides. A new model draws from torch's generator."""
+    model, init, init_changes = _resumed_model(checkpoint) if checkpoint else _new_model(recipe)
+    card = card_of(model)
+    source: BatchSource
+    if recipe.simulate:
+        source, held_out = SimulatedSource(), [] if dataset is None else dataset.part("test")
+        card = card.updated(alignment="robust")
+    elif dataset is None:
+        raise GaitfuseError(f"recipe {name} trains on a data set; give one with `data`")
+    else:
+        people, held_out = split_people(dataset, card, recipe.validation.people)
+        source, card = _dataset_source(dataset, people, card)
+        recipe = _with_people_at_most(recipe, len(people))
+    if checkpoint:
+        check_same_run(checkpoint, recipe, source.fingerprint)
+    if (size := recipe.batch.people * recipe.batch.walks) % processes.size:
+        raise GaitfuseError(f"a batch of {size} walks cannot be shared evenly among {processes.size} processes")
+
+    changes = original.differences(recipe)
+    if recipe.init:
+        changes = {key: pair for key, pair in changes.items() if not is_model_key(key)} | init_changes
+    card = card.updated(
+        step=checkpoint.header.card.step if checkpoint else 0,
+        recipe_name=name,
+        recipe=_recipe_for_card(recipe, card),
+        changes=changes,
+        thresholds={},
+        version_1_architecture=None,
     )
-    walks = [dataset.walk(record) for own in people.values() for record in own] if dataset and people else None
-    by_person = np.split(np.arange(len(walks or ())), np.cumsum([len(own) for own in people.values()])[:-1])
-    batches = Batches(model.card, recipe.batch, recipe.augment, recipe.seed, walks, by_person, (world.rank, world.size))
-    return Plan(recipe, model, batches, _first_people(held_out, recipe.validation.walks))
+    vars(model)["card"] = card
+    augmenter = Augmenter(recipe.augment, card.spec)
+    batches = Batches(source, card, recipe.batch, augmenter, recipe.seed, processes.rank, processes.size)
+    header = RunHeader(card=card, recipe=recipe.model_dump(mode="json"), data=source.fingerprint, init=init)
+    return Plan(recipe, model, batches, validation_records(held_out, recipe.validation.walks), header)
 
 
-def _by_person(records: list[Record]) -> dict[str, list[Record]]:
-    people: dict[str, list[Record]] = {}
-    for record in sorted(records, key=lambda record: record.person):
-        people.setdefault(record.person, []).append(record)
-    people.pop("", None)
-    return people
+def _new_model(recipe: Recipe) -> tuple[nn.Module, str | None, Changes]:
+    """The model; and where it comes from `init`, that model's fingerprint and the changes to it."""
+    if not recipe.init:
+        return create_model(str(recipe.model), **recipe.architecture), None, {}
+    pretrained = load_model(model_path(recipe.init))
+    model = apply_model_changes(pretrained, recipe)
+    return model, model_fingerprint(pretrained), model_differences(card_of(pretrained), card_of(model))
 
 
-def _split(dataset: Dataset, recipe: Recipe, model: GaitModel) -> tuple[dict[str, list[Record]], list[Record]]:
-    """The training walks of each person, and the walks to validate on."""
-    offered, config = dataset.part("train"), model.config
-    if left_out := [record for record in offered if config.missing_modalities(record.starts)]:
-        lacking = " and ".join(config.missing_modalities(left_out[0].starts))
-        if len(left_out) == len(offered):
-            other = "silhouettes" if lacking == "keypoints" else "keypoints"
-            raise GaitfuseError(
-                f"{dataset.path}: has no {lacking}, which {model.card.name} needs; import them too, "
-                f"or train with architecture.inputs={other}"
-            )
-        warn(
-            f"{len(left_out)} walks have no {lacking} and are left out: {format_list((r.source for r in left_out), 2)}"
-        )
-    people = _by_person([record for record in offered if not config.missing_modalities(record.starts)])
-    if len(people) - recipe.validation.people < 2:
-        spared = f" once {recipe.validation.people} are held out" if recipe.validation.people else ""
-        raise GaitfuseError(f"{dataset.path}: has {len(people)} people to train on, and training needs 2{spared}")
-    if recipe.validation.people:
-        chosen = np.random.default_rng(0).choice(list(people), recipe.validation.people, replace=False)
-        return people, [record for person in chosen for record in people.pop(person)]
-    return people, [record for record in dataset.records if record.split == "test" and record.person not in people]
+def _resumed_model(checkpoint: Checkpoint) -> tuple[nn.Module, str | None, Changes]:
+    changes = {key: pair for key, pair in checkpoint.header.card.changes.items() if is_model_key(key)}
+    return checkpoint.build_model(), checkpoint.header.init, changes
 
 
-def _first_people(records: list[Record], most_walks: int) -> list[Record]:
-    kept: list[Record] = []
-    for count, own in enumerate(_by_person(records).values()):
-        if count >= 2 and len(kept) + len(own) > most_walks:
-            break
-        kept += own
-    return kept
+def _dataset_source(dataset: Dataset, people: list[list[Record]], card: ModelCard) -> tuple[DatasetSource, ModelCard]:
+    """The source, and the card with what it has to say about this data."""
+    walks = [[dataset.walk(record) for record in records] for records in people]
+    digests = set(card.training_walks).union(*(walk_digests(own[0]) for own in walks))
+    header = dataset.header
+    card = card.updated(alignment=header.alignment, dataset=header.fingerprint, training_walks=sorted(digests))
+    return DatasetSource(walks, header.fingerprint), card
+
+
+def _with_people_at_most(recipe: Recipe, people: int) -> Recipe:
+    if recipe.batch.people <= people:
+        return recipe
+    warn(f"a batch has {people} people, all there are, and not the recipe's {recipe.batch.people}")
+    return recipe.model_copy(update={"batch": recipe.batch.model_copy(update={"people": people})})
+
+
+def _recipe_for_card(recipe: Recipe, card: ModelCard) -> dict[str, Any]:
+    """With the model that is really trained, and without a protocol's file name."""
+    table = recipe.model_dump(mode="json", exclude={"validation": {"protocol", "protocol_settings"}})
+    return table | {"model": card.name, "architecture": card.architecture} if recipe.init else table

@@ -4,17 +4,20 @@ import math
 import tomllib
 from collections.abc import Mapping
 from importlib.resources import files
-from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 
-from gaitfuse.errors import GaitfuseError, get_choice, wrap_errors
+from gaitfuse.errors import GaitfuseError, wrap_errors
 from gaitfuse.files import PathLike, as_path
-from gaitfuse.models.config import PRESETS, ModelConfig, model_config
+from gaitfuse.models.migration import migrate_recipe
+from gaitfuse.models.registry import architecture_keys, resolve_architecture
 from gaitfuse.settings import Settings
-from gaitfuse.training.augment import Augmentation
+from gaitfuse.training.keys import flatten_keys, nest_keys
+from gaitfuse.training.registry import AUGMENTATIONS, LOSSES, Table
 from gaitfuse.training.sampling import Sampling
+
+_MAX_EXTENDS = 8
 
 
 class Optimizer(Settings):
@@ -31,20 +34,6 @@ class Optimizer(Settings):
     """The rate's factor in a run that starts from `init`."""
 
 
-class Loss(Settings):
-    triplet: NonNegativeFloat = 1.0
-    cross_entropy: NonNegativeFloat = 1.0
-    contrastive: NonNegativeFloat = 0.0
-    traits: NonNegativeFloat = 0.0
-    scenes: NonNegativeFloat = 0.0
-    """The five weights. The last two are for reading what only the simulator knows: a person's build and gait from
-    their embedding, and the view, the pose and the outfit from each frame's features."""
-    margin: NonNegativeFloat = 0.2
-    smoothing: float = Field(0.1, ge=0, lt=1)
-    scale: PositiveFloat = 16.0
-    temperature: PositiveFloat = 0.2
-
-
 class Validation(Settings):
     every: NonNegativeInt = 500
     """Steps; 0 for never."""
@@ -52,6 +41,9 @@ class Validation(Settings):
     """How many to hold out of training for it. With 0 it uses the test split, if there is one."""
     walks: int = Field(500, ge=4)
     """About how many, at most."""
+    protocol: str | None = None
+    """A name or a TOML file. By default a general protocol, since a benchmark's own needs all its test people."""
+    protocol_settings: dict[str, Any] = {}
 
 
 class Machine(Settings):
@@ -67,75 +59,77 @@ class Machine(Settings):
 
 
 class Recipe(Settings):
-    model: str
+    model: str | None = None
     architecture: dict[str, Any] = {}
     init: str | None = None
-    """A model to start from. Its architecture replaces the recipe's."""
+    """A model to start from. With it, `model` and `architecture` hold only the changes to make to that model."""
     steps: int = Field(ge=1)
     seed: NonNegativeInt = 0
     simulate: bool = False
-    """Train on an endless stream of simulated strangers. A data set then serves for validation only."""
+    """Train on an endless stream of simulated people. A data set then serves for validation only."""
     freeze_norm: bool = False
     batch: Sampling = Sampling()
-    augment: Augmentation = Augmentation()
+    augment: Table
     optimizer: Optimizer = Optimizer()
-    loss: Loss = Loss()
+    loss: Table
     validation: Validation = Validation()
     machine: Machine = Machine()
 
+    @model_validator(mode="before")
+    @classmethod
+    def _complete(cls, values: Mapping[str, Any]) -> dict[str, Any]:
+        complete = dict(values) if values.get("init") else migrate_recipe(values)
+        for kind in (AUGMENTATIONS, LOSSES):
+            if not isinstance(table := values.get(kind.table, {}), Mapping):
+                raise ValueError(f"{kind.table} is a table, not {table!r}")
+            spelt_out = nest_keys(_full_keys({kind.table: table}), kind.table)
+            complete[kind.table] = kind.parse(spelt_out.get(kind.table, {}))
+        return complete
+
     @model_validator(mode="after")
-    def _is_whole(self) -> Self:
-        _ = self.config
-        if self.simulate and self.loss.cross_entropy:
-            raise ValueError("simulated strangers never come twice, so loss.cross_entropy must be 0")
-        if (self.loss.traits or self.loss.scenes) and not self.simulate:
-            raise ValueError("loss.traits and loss.scenes are known for simulated people only, so they need simulate")
-        if not (self.loss.triplet or self.loss.cross_entropy or self.loss.contrastive):
+    def _check(self) -> Self:
+        if not self.model and not self.init:
+            raise ValueError("it needs a model, or an init to start from")
+        self.full_architecture()
+        if not any(loss["weight"] for loss in self.loss.values()):
             raise ValueError("every loss has a weight of 0")
         return self
 
-    @property
-    def config(self) -> ModelConfig:
-        return model_config(self.model, self.architecture)
+    def full_architecture(self) -> dict[str, Any]:
+        """Every setting of the model; or with `init`, the changes to it."""
+        if self.init or not self.model:
+            return self.model_dump(mode="json", include={"architecture"})["architecture"]
+        return resolve_architecture(self.model, self.architecture)
 
     def learning_rate(self, step: int) -> float:
         """For the update that follows `step` finished ones."""
         settings = self.optimizer
-        passed = sum(
-            step >= (milestone * self.steps if milestone < 1 else milestone) for milestone in settings.milestones
-        )
-        rate = settings.learning_rate * 0.1**passed * (settings.fine_tuning if self.init else 1)
-        rate *= (1 + math.cos(math.pi * step / self.steps)) / 2 if settings.cosine else 1
+        milestones = [milestone * self.steps if milestone < 1 else milestone for milestone in settings.milestones]
+        rate = settings.learning_rate * 0.1 ** sum(step >= milestone for milestone in milestones)
+        if self.init:
+            rate *= settings.fine_tuning
+        if settings.cosine:
+            rate *= (1 + math.cos(math.pi * step / self.steps)) / 2
         return rate * min((step + 1) / max(settings.warmup * self.steps, 1), 1)
 
+    def decisive_keys(self) -> dict[str, Any]:
+        """By dotted key, every value that affects the trained model."""
+        table = self.model_dump(mode="json", exclude={"machine", "validation"})
+        table |= {"architecture": self.full_architecture(), "validation": {"people": self.validation.people}}
+        return {LOSSES.short_key(AUGMENTATIONS.short_key(key)): value for key, value in flatten_keys(table).items()}
+
     def differences(self, other: "Recipe") -> dict[str, tuple[Any, Any]]:
-        """By dotted key, this recipe's value and the other's, wherever that bears on the trained model."""
-        own, others = (flatten_keys(recipe.model_dump(mode="json", exclude={"machine"})) for recipe in (self, other))
-        keys = [key for key in own | others if key not in ("validation.every", "validation.walks")]
-        if self.model == other.model:  # a field that is spelt out at its default is no difference
-            for flat, recipe in ((own, self), (others, other)):
-                flat |= flatten_keys(recipe.config.model_dump(mode="json"), "architecture.")
-        return {key: (own.get(key), others.get(key)) for key in keys if own.get(key) != others.get(key)}
+        """By dotted key, this recipe's value and the other's, wherever that affects the trained model."""
+        own, others = self.decisive_keys(), other.decisive_keys()
+        keys = [key for key in own | others if own.get(key) != others.get(key)]
+        if self.model != other.model:  # two models' defaults differ in too many ways to list
+            spelt_out = flatten_keys(self.architecture | other.architecture, "architecture.")
+            keys = [key for key in keys if not key.startswith("architecture.") or key in spelt_out]
+        return {key: (own.get(key), others.get(key)) for key in keys}
 
 
-def flatten_keys(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in table.items():
-        flat |= flatten_keys(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
-    return flat
-
-
-def _nested(flat: Mapping[str, Any], source: object) -> dict[str, Any]:
-    root: dict[str, Any] = {}
-    for key, value in flat.items():
-        *tables, name = key.split(".")
-        table = root
-        for step in tables:
-            table = table.setdefault(step, {})
-            if not isinstance(table, dict):
-                raise GaitfuseError(f"{source}: unknown key {key!r}")
-        table[name] = str(value) if isinstance(value, Path) else value
-    return root
+def is_model_key(key: str) -> bool:
+    return key == "model" or key.startswith("architecture.")
 
 
 def list_shipped(folder: str) -> list[str]:
@@ -154,27 +148,46 @@ def read_toml(name_or_path: PathLike, folder: str) -> dict[str, Any]:
         return tomllib.loads(file.read_text("utf-8-sig"))
 
 
-def _settings(name_or_path: PathLike, depth: int = 0) -> dict[str, Any]:
-    flat = flatten_keys(read_toml(name_or_path, "recipes"))
-    if (base := flat.pop("extends", None)) is None:
-        return flat
-    if depth > 8:
-        raise GaitfuseError(f"{name_or_path}: extends itself")
-    return (
-        _settings(base if base in list_shipped("recipes") else as_path(name_or_path).parent / str(base), depth + 1)
-        | flat
-    )
-
-
 def load_recipe(name_or_path: PathLike, overrides: Mapping[str, Any] | None = None) -> Recipe:
     """Overrides are nested as the recipe is, or have dotted keys."""
-    source = f"recipe {name_or_path}"
-    settings, changes = _settings(name_or_path), flatten_keys(overrides or {})
-    if changes.get("model", settings.get("model")) != settings.get("model"):  # another network has other fields
-        fields = get_choice(PRESETS, str(changes["model"]), "model")[0].model_fields
-        settings = {
-            key: value
-            for key, value in settings.items()
-            if not key.startswith("architecture.") or key.partition(".")[2] in fields
-        }
-    return Recipe.parse(_nested(settings | changes, source), source)
+    source, layers = f"recipe {name_or_path}", _read_layers(name_or_path)
+    changes = _full_keys(overrides or {})
+    if _merge([*layers, changes]).get("init"):
+        values = _merge_with_init([*layers, changes])
+    else:
+        values = _merge(layers)
+        if changes.get("model", values.get("model")) != values.get("model"):  # another model has other settings
+            known = {"model", *(f"architecture.{key}" for key in architecture_keys(str(changes["model"])))}
+            values = {key: value for key, value in values.items() if not is_model_key(key) or key in known}
+        values |= changes
+    return Recipe.parse(nest_keys(values, source), source)
+
+
+def _full_keys(table: Mapping[str, Any]) -> dict[str, Any]:
+    return {LOSSES.full_key(AUGMENTATIONS.full_key(key)): value for key, value in flatten_keys(table).items()}
+
+
+def _read_layers(name_or_path: PathLike, depth: int = 0) -> list[dict[str, Any]]:
+    """The keys of each recipe that this one extends, and last its own."""
+    layer = _full_keys(read_toml(name_or_path, "recipes"))
+    if (base := layer.pop("extends", None)) is None:
+        return [layer]
+    if depth > _MAX_EXTENDS:
+        raise GaitfuseError(f"{name_or_path}: extends itself")
+    if base not in list_shipped("recipes"):
+        base = as_path(name_or_path).parent / str(base)
+    return [*_read_layers(base, depth + 1), layer]
+
+
+def _merge(layers: list[dict[str, Any]]) -> dict[str, Any]:
+    return {key: value for layer in layers for key, value in layer.items()}
+
+
+def _merge_with_init(layers: list[dict[str, Any]]) -> dict[str, Any]:
+    """The model that `init` names replaces the inherited one. Model keys beside `init`, or after it, change it."""
+    first = max(index for index, layer in enumerate(layers) if "init" in layer)
+    inherited = {key: value for key, value in _merge(layers[:first]).items() if not is_model_key(key)}
+    own = dict(layers[first])
+    if first == 0:  # a recipe that extends none names a model as a matter of course
+        own.pop("model", None)
+    return _merge([inherited, own, *layers[first + 1 :]])

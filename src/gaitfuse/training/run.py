@@ -1,53 +1,123 @@
-"""A run's folder: the model, and a checkpoint with all that an exact resume needs."""
+"""A run's folder: the model, its checkpoint, its recipe and its logs. No other file in it is ever changed."""
 
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-from torch import Tensor
+from torch.utils.tensorboard import SummaryWriter
 
-from gaitfuse.errors import GaitfuseError, format_list
-from gaitfuse.files import write_atomically
-from gaitfuse.models.base import GaitModel
+from gaitfuse.errors import BusyError, GaitfuseError, OutputExistsError, wrap_errors
+from gaitfuse.files import PRIVATE_DIRECTORY, PRIVATE_FILE, lock_directory, write_atomically
 from gaitfuse.models.card import ModelCard
-from gaitfuse.models.file import read_tensors, save_model, write_tensors
-from gaitfuse.settings import Settings
+from gaitfuse.models.file import read_tensors, save_model
+from gaitfuse.training.checkpoint import Checkpoint, RunHeader, read_checkpoint, write_checkpoint
 from gaitfuse.training.recipe import Recipe
 from gaitfuse.training.trainer import Trainer
 
-MARKER, CHECKPOINT, MODEL = "recipe.json", "checkpoint.safetensors", "model.safetensors"
+RECIPE, CHECKPOINT, MODEL, LOGS = "recipe.json", "checkpoint.safetensors", "model.safetensors", "logs"
+_MAX_RECIPE_BYTES = 1 << 20
 
 
-class _Header(Settings):
-    format_version: int = 1
-    card: ModelCard
+class Run:
+    """The folder of a run that this process has locked. `open_run` makes it."""
 
+    def __init__(self, folder: Path, header: RunHeader, log: SummaryWriter, model_step: int | None) -> None:
+        self.folder, self.log, self._header, self._saved_step = folder, log, header, model_step
 
-def start_run(folder: Path, model: GaitModel, recipe: Recipe) -> tuple[int, dict[str, Tensor]]:
-    """The step and the state to go on from: 0 and nothing in a new folder. Another job's run is refused."""
-    step, state, card = 0, dict[str, Tensor](), model.card
-    if (folder / CHECKPOINT).exists():
-        state, header = read_tensors(folder / CHECKPOINT, "a gaitfuse checkpoint")
-        earlier = _Header.parse_stored(header, folder / CHECKPOINT).card
-        changes = Recipe.parse(earlier.recipe, folder / CHECKPOINT).differences(recipe)
-        if recipe.steps >= earlier.step:
-            changes.pop("steps", None)
-        differences = [f"{key} was {before}, not {now}" for key, (before, now) in changes.items()]
-        if differences or earlier.dataset != card.dataset:
+    def save(self, trainer: Trainer, step: int) -> None:
+        """The checkpoint comes first: if that is all that gets written, resuming writes the model again."""
+        if step == self._saved_step:
+            return
+        if not trainer.is_finite():
             raise GaitfuseError(
-                f"{folder}: holds another run ({format_list(differences) or 'on other data'}); choose another folder"
+                f"{self.folder}: the weights are no longer finite at step {step}; lower optimizer.learning_rate"
             )
-        step = earlier.step
-        model.card = card.updated(architecture=earlier.architecture)  # the model that `init` names may have changed
-    elif (folder / MODEL).exists():
-        raise GaitfuseError(f"{folder}: holds a model without the checkpoint to go on from; choose another folder")
-    write_atomically(folder / MARKER, recipe.model_dump_json(indent=1))
-    return step, state
+        vars(trainer.model)["card"] = card = self._header.card.updated(step=step)
+        write_checkpoint(self.folder / CHECKPOINT, self._header.model_copy(update={"card": card}), trainer)
+        save_model(trainer.model, self.folder / MODEL)
+        self._saved_step = step
 
 
-def save_run(folder: Path, trainer: Trainer, step: int) -> None:
-    """The checkpoint first: if that is all that gets written, resuming writes the model again."""
-    state = trainer.state()
-    if not all(tensor.isfinite().all() for tensor in state.values()):
-        raise GaitfuseError(f"{folder}: the weights are no longer finite at step {step}; lower optimizer.learning_rate")
-    trainer.model.card = trainer.model.card.updated(step=step)
-    write_tensors(folder / CHECKPOINT, state, _Header(card=trainer.model.card).model_dump_json())
-    save_model(trainer.model, folder / MODEL)
+def find_checkpoint(folder: Path) -> Checkpoint | None:
+    return read_checkpoint(folder / CHECKPOINT) if _is_run(folder) and (folder / CHECKPOINT).exists() else None
+
+
+@contextmanager
+def open_run(folder: Path, header: RunHeader, checkpoint: Checkpoint | None) -> Iterator[Run]:
+    """Lock a new folder, or the run in which `find_checkpoint` found `checkpoint`."""
+    with lock_directory(folder, _is_run, "a run"):
+        modified = (folder / CHECKPOINT).stat().st_mtime_ns if (folder / CHECKPOINT).exists() else None
+        if modified != (checkpoint and checkpoint.modified):
+            raise BusyError(f"{folder}: another process has just written here")
+        model_card = _check_model_file(folder, checkpoint)
+        is_current = model_card is not None and model_card.recipe.get("steps") == header.recipe["steps"]
+        write_atomically(folder / RECIPE, json.dumps(header.recipe, indent=1))
+        with _open_log(folder / LOGS, header.card.step) as log:
+            yield Run(folder, header, log, model_card.step if model_card and is_current else None)
+
+
+def run_folder(parent: Path, recipe: Recipe) -> Path:
+    """The folder under `parent` that holds this recipe's run, or else a new name that follows from the recipe."""
+    for folder in sorted(parent.glob(f"*-seed{recipe.seed}")):
+        if (stored := _read_recipe(folder)) is not None and _is_same_recipe(stored, recipe):
+            return folder
+    keys = json.dumps(recipe.decisive_keys() | {"seed": None}, sort_keys=True)
+    name = re.sub(r"[^\w+-]", "_", recipe.model or "tuned")
+    return parent / f"{name}-{hashlib.sha256(keys.encode()).hexdigest()[:8]}-seed{recipe.seed}"
+
+
+def _is_same_recipe(stored: dict[str, Any], recipe: Recipe) -> bool:
+    try:
+        earlier = Recipe.parse(stored, RECIPE)
+    except GaitfuseError:  # it needs a plug-in that is not loaded
+        return False
+    return not earlier.differences(recipe)
+
+
+def _is_run(folder: Path) -> bool:
+    return _read_recipe(folder) is not None
+
+
+def _read_recipe(folder: Path) -> dict[str, Any] | None:
+    """None unless `train` wrote it: a file of that name may be the user's own."""
+    try:
+        with (folder / RECIPE).open("rb") as file:
+            table = json.loads(file.read(_MAX_RECIPE_BYTES))
+    except (OSError, ValueError, RecursionError):
+        return None
+    written = ("model", "architecture", "init", "steps", "seed", "batch", "augment", "optimizer", "loss", "machine")
+    return table if isinstance(table, dict) and all(key in table for key in written) else None
+
+
+def _check_model_file(folder: Path, checkpoint: Checkpoint | None) -> ModelCard | None:
+    """The card of the folder's model, if it has one. A model that this run did not write is refused."""
+    path = folder / MODEL
+    if not path.exists():
+        return None
+    if checkpoint is None:
+        raise OutputExistsError(f"{folder}: holds a model without the checkpoint to go on from; choose another folder")
+    card = ModelCard.parse_stored(read_tensors(path, "a gaitfuse model")[1], path)
+    if _origin(card) != _origin(checkpoint.header.card) or card.step > checkpoint.header.card.step:
+        raise OutputExistsError(f"{path}: is not from this run's checkpoint; move it away to resume")
+    return card
+
+
+def _origin(card: ModelCard) -> list[Any]:
+    """What all the cards of one run have in common, whichever version of the format they have."""
+    return [card.name, card.architecture, card.dataset, *map(card.recipe.get, ("seed", "batch", "optimizer"))]
+
+
+@contextmanager
+def _open_log(folder: Path, step: int) -> Iterator[SummaryWriter]:
+    with wrap_errors(folder, "cannot be written", OSError):
+        folder.mkdir(PRIVATE_DIRECTORY, exist_ok=True)
+        before = set(folder.iterdir())
+        log = SummaryWriter(str(folder), purge_step=step + 1)
+        for events in set(folder.iterdir()) - before:
+            events.chmod(PRIVATE_FILE)
+    with log:
+        yield log

@@ -17,16 +17,20 @@ class Sampling(Settings):
     walks: int = Field(4, ge=2)
     """Of each person."""
     frames: Frames | tuple[Frames, Frames] = 30
-    """A range gives each batch its own length."""
+    """The clips' length, or a range from which each batch draws one."""
     order: Literal["ordered", "unordered", "uniform"] = "unordered"
     slack: int = Field(4, ge=0)
     """An ordered clip is drawn from a window this much longer than itself."""
 
     @model_validator(mode="after")
-    def _ascends(self) -> Self:
+    def _check_range(self) -> Self:
         if isinstance(self.frames, tuple) and self.frames[0] > self.frames[1]:
             raise ValueError("a range of frames goes from the fewest to the most")
         return self
+
+    @property
+    def has_one_length(self) -> bool:
+        return isinstance(self.frames, int) or self.frames[0] == self.frames[1]
 
     def clip_length(self, rng: Generator) -> int:
         return self.frames if isinstance(self.frames, int) else int(rng.integers(*self.frames, endpoint=True))

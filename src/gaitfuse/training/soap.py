@@ -6,12 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-_FORGETTING = 0.01  # of the squares and the covariances, at each step
-_LISTENING, _REFRESH = 3, 20  # steps before the first update, and between findings of the axes
+_AVERAGING_RATE = 0.01  # 1 − β₂, for the second moments and the covariances
+_WARMUP_STEPS = 3  # these only gather statistics
+_PRECONDITION_EVERY = 20  # steps between updates of the eigenbases
 
 
 class Soap(torch.optim.Optimizer):
-    """Each weight is taken as (output, input, rest). A vector has no axes to turn, and gets plain AdamW."""
+    """A weight is treated as (output, input, rest), with an eigenbasis for each axis. A vector gets plain AdamW."""
 
     def __init__(self, weights: Iterable[Tensor], momentum: float, weight_decay: float) -> None:
         super().__init__(weights, {"lr": 0.0, "momentum": momentum, "weight_decay": weight_decay})
@@ -25,29 +26,31 @@ class Soap(torch.optim.Optimizer):
                     weight.mul_(1 - group["lr"] * group["weight_decay"]).sub_(change, alpha=group["lr"])
 
     def _direction(self, gradient: Tensor, state: dict[str, Any], momentum: float) -> Tensor:
-        folded = (gradient.flatten(2) if gradient.ndim > 2 else gradient).squeeze()
-        axes = range(folded.ndim if folded.ndim > 1 else 0)
+        grouped = (gradient.flatten(2) if gradient.ndim > 2 else gradient).squeeze()
+        axes = range(grouped.ndim if grouped.ndim > 1 else 0)
         if not state:
             state |= {"step": torch.zeros(()), "mean": torch.zeros_like(gradient), "square": torch.zeros_like(gradient)}
-            state |= {f"covariance{axis}": folded.new_zeros((folded.shape[axis],) * 2) for axis in axes}
+            state |= {f"covariance{axis}": grouped.new_zeros((grouped.shape[axis],) * 2) for axis in axes}
         step = int(state["step"].add_(1))
         for axis in axes:
-            rows = folded.movedim(axis, 0).flatten(1)
-            covariance = state[f"covariance{axis}"].addmm_(rows, rows.T, beta=1 - _FORGETTING, alpha=_FORGETTING)
-            if step <= _LISTENING or step % _REFRESH == 0:  # sorted by variance, so `square` still fits them
+            rows = grouped.movedim(axis, 0).flatten(1)
+            covariance = state[f"covariance{axis}"]
+            covariance.addmm_(rows, rows.T, beta=1 - _AVERAGING_RATE, alpha=_AVERAGING_RATE)
+            if step <= _WARMUP_STEPS or step % _PRECONDITION_EVERY == 0:
+                # Eigenvectors come sorted by variance, so the second moments still match them.
                 state[f"basis{axis}"] = torch.linalg.eigh(covariance).eigenvectors.contiguous()
 
-        def turned(values: Tensor, back: bool = False) -> Tensor:
-            values = values.reshape(folded.shape)
+        def rotate(values: Tensor, back: bool = False) -> Tensor:
+            values = values.reshape(grouped.shape)
             for axis in axes:
                 basis = state[f"basis{axis}"]
                 values = (values.movedim(axis, -1) @ (basis.T if back else basis)).movedim(-1, axis)
             return values.reshape(gradient.shape)
 
         mean = state["mean"].lerp_(gradient, 1 - momentum)
-        square = state["square"].lerp_(turned(gradient).square(), _FORGETTING)
-        if step <= _LISTENING:  # axes found from so few gradients say nothing of each one's spread
+        square = state["square"].lerp_(rotate(gradient).square(), _AVERAGING_RATE)
+        if step <= _WARMUP_STEPS:  # so few gradients cannot tell the variance along each axis
             square.fill_(square.mean())
             return torch.zeros_like(gradient)
-        spread = (square / (1 - (1 - _FORGETTING) ** step)).sqrt_().add_(1e-9)
-        return turned(turned(mean) / spread, back=True) / (1 - momentum**step)
+        denominator = (square / (1 - (1 - _AVERAGING_RATE) ** step)).sqrt_().add_(1e-9)
+        return rotate(rotate(mean) / denominator, back=True) / (1 - momentum**step)

@@ -1,168 +1,147 @@
-"""A network, its objective and its optimiser on one process: one step at a time, and their state."""
+"""A model, its objective and its optimiser on one process: one step at a time, and their state."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import partial
+from collections.abc import Iterable, Mapping
 
 import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
-from torch.utils.checkpoint import checkpoint
 
 from gaitfuse.acceleration.training import use_kernels
-from gaitfuse.models.base import GaitModel
-from gaitfuse.models.blocks import ResidualBlock
-from gaitfuse.models.devices import can_compile, with_channels_last
-from gaitfuse.models.gaitmaff import WFFM, AdaptiveFusion
+from gaitfuse.errors import GaitfuseError
+from gaitfuse.models.building import card_of
+from gaitfuse.models.devices import can_compile, seeded, to_device, with_channels_last
+from gaitfuse.models.registry import is_builtin
 from gaitfuse.training.batches import Batch
 from gaitfuse.training.distributed import Distributed
-from gaitfuse.training.losses import Objective, SceneLoss
-from gaitfuse.training.recipe import Recipe
+from gaitfuse.training.recipe import Optimizer, Recipe
+from gaitfuse.training.recompute import recompute_activations
+from gaitfuse.training.registry import LOSSES
 from gaitfuse.training.soap import Soap
-from gaitfuse.walk import HEIGHT, WIDTH
-
-
-class TrainStep(nn.Module):
-    """From one process's clips to the loss of the whole batch."""
-
-    def __init__(self, model: GaitModel, objective: Objective, world: Distributed, half: torch.dtype | None) -> None:
-        super().__init__()
-        self.model, self.objective, self._world, self._half = model, objective, world, half
-        self.pool = self._pool
-        if objective.settings.scenes:
-            with torch.no_grad():
-                model.eval()  # so that this leaves no trace in the running statistics
-                _, summaries = self.pool(torch.zeros(1, model.config.channels, 1, HEIGHT, WIDTH))
-            self.scenes = SceneLoss([summary.shape[1] for summary in summaries])
-
-    def _pool(self, clips: Tensor) -> tuple[Tensor, list[Tensor]]:
-        trunks = self.model.frame_features(*self.model.config.unstack(clips))
-        summaries = [SceneLoss.summarise(trunk) for trunk in trunks if self.objective.settings.scenes]
-        return self.model.pool_trunks(trunks), summaries
-
-    def forward(
-        self, clips: Tensor, people: Tensor, traits: Tensor | None, scenes: Tensor | None
-    ) -> tuple[Tensor, dict[str, Tensor]]:
-        model = self.model
-        with torch.autocast(clips.device.type, self._half) if self._half else nullcontext():
-            pooled, summaries = self.pool(clips)
-            feature_map = model.refine(pooled)
-        maps = [feature_map.float()]
-        if not model.config.needs_every_input and model.config.inputs == "both":
-            first = torch.arange(feature_map.shape[1], device=clips.device).view(-1, 1, 1) < feature_map.shape[1] // 2
-            maps += [maps[0] * first, maps[0] * ~first]  # as each modality alone would give
-        loss, terms = self.objective([self._world.gather(model.embed(each)) for each in maps], people, traits)
-        if summaries and scenes is not None:
-            gather = self._world.gather
-            terms["scenes"] = self.scenes([gather(summary) for summary in summaries], gather(scenes))
-            loss = loss + self.objective.settings.scenes * terms["scenes"]
-        return loss, terms
+from gaitfuse.training.sources import BatchSource
+from gaitfuse.training.sync_norm import synchronise_batch_norms
+from gaitfuse.training.train_step import TrainStep
 
 
 class Trainer:
     def __init__(
-        self, model: GaitModel, recipe: Recipe, people: int, world: Distributed, *, plain: bool = False
+        self, model: nn.Module, recipe: Recipe, source: BatchSource, processes: Distributed, *, plain: bool = False
     ) -> None:
-        """It takes `model` over. `plain` leaves it to eager PyTorch, for comparison."""
-        self._recipe, self._world, device = recipe, world, world.device
-        half = None
-        if device.type == "cuda" and recipe.machine.precision == "mixed":
-            half = torch.bfloat16 if not plain and torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
-        if world.size > 1 and device.type == "cuda" and not recipe.freeze_norm:
-            nn.SyncBatchNorm.convert_sync_batchnorm(model)
-        objective = Objective(recipe.loss, model.config.parts, model.config.embedding, people)
-        self.model, self._whole = model, TrainStep(model, objective, world, half).to(device).train()
+        """It changes `model` in place. `plain` leaves it to eager PyTorch, for comparison."""
+        self.model, self._device = model, processes.device
+        builtin, half = is_builtin(model), _half_precision(recipe, self._device, plain)
+        compiled = not plain and should_compile(model, recipe) and can_compile(self._device)
+        self._step = TrainStep(model, recipe.loss, source, processes, half)
+        if not any(weight.requires_grad for weight in model.parameters()):
+            raise GaitfuseError(f"model {card_of(model).name}: has no parameters to train")
+        if processes.size > 1 and self._device.type == "cuda" and not recipe.freeze_norm:
+            synchronise_batch_norms(model, processes, compiled)
+        self._step.to(self._device).train()
         if recipe.freeze_norm:
-            for layer in self._whole.modules():
-                layer.training &= not isinstance(layer, _BatchNorm)
+            for layer in self._step.modules():
+                if isinstance(layer, _BatchNorm):
+                    layer.eval()
         if not plain:
-            self._accelerate()
-        self._run = (
-            nn.parallel.DistributedDataParallel(self._whole, broadcast_buffers=False) if world.size > 1 else self._whole
-        )
-        settings, parameters = recipe.optimizer, self._whole.parameters()
-        self._optimizer: torch.optim.Optimizer
-        if settings.name == "sgd":
-            self._optimizer = torch.optim.SGD(
-                parameters, momentum=settings.momentum, weight_decay=settings.weight_decay
-            )
-        elif settings.name == "soap":
-            self._optimizer = Soap(parameters, settings.momentum, settings.weight_decay)
-        else:
-            self._optimizer = torch.optim.AdamW(
-                parameters, betas=(settings.momentum, 0.99), weight_decay=settings.weight_decay, fused=True
-            )
-        self._scaler = torch.amp.GradScaler(device.type, enabled=half == torch.float16)
+            self._accelerate(builtin, compiled, recipe.machine.recompute)
+        # Searching for unused parameters takes time at every step, and our own models and losses have none.
+        all_used = builtin and recipe.loss.keys() <= LOSSES.defaults.keys()
+        self._parallel_step = processes.parallelise(self._step, find_unused_parameters=not all_used)
+        self._optimizer = _create_optimizer(recipe.optimizer, self._step.parameters())
+        self._scaler = torch.amp.GradScaler(self._device.type, enabled=half == torch.float16)
 
-    def _accelerate(self) -> None:
-        machine, device = self._recipe.machine, self._world.device
-        if device.type == "cpu":
+    def _accelerate(self, builtin: bool, compiled: bool, recompute: bool) -> None:
+        if self._device.type == "cpu":
             use_kernels(self.model)
-        else:
+        elif builtin:  # a plug-in's `view` may fail on this layout
             with_channels_last(self.model)
-        if machine.recompute:
-            for layer in self.model.modules():
-                if isinstance(layer, ResidualBlock | WFFM | AdaptiveFusion):
-                    contexts = partial(_recomputing, layer)
-                    layer.forward = partial(checkpoint, layer.forward, use_reentrant=False, context_fn=contexts)  # type: ignore[method-assign]
-        elif machine.compile and can_compile(device):
-            self._whole.pool = torch.compile(self._whole.pool)
+        if recompute and not recompute_activations(self.model):
+            raise GaitfuseError(
+                f"machine.recompute knows no block of model {card_of(self.model).name}; "
+                "call torch.utils.checkpoint in its forward instead"
+            )
+        if compiled:
+            self._step.encode = torch.compile(self._step.encode)
 
     def step(self, batch: Batch, learning_rate: float) -> dict[str, float]:
         """The losses before the update. A step whose loss is not finite changes nothing."""
-        device = self._world.device
-        tensors = [None if array is None else torch.from_numpy(array).to(device, non_blocking=True) for array in batch]
-        statistics = [buffer for buffer in self._whole.buffers() if buffer.is_floating_point()]
-        before = torch.cat(statistics)
+        clips, labels = to_device(batch.clips, self._device), to_device(batch.labels, self._device)
+        targets = {name: to_device(values, self._device) for name, values in batch.targets.items()}
+        buffers = {name: buffer.clone() for name, buffer in self._step.named_buffers()}
         self._optimizer.zero_grad()
-        loss, terms = self._run(*tensors)
-        self._scaler.scale(loss).backward()
-        values = dict(zip(("loss", *terms), torch.stack([loss, *terms.values()]).tolist(), strict=True))
+        with seeded(batch.seed, self._device), torch.enable_grad():
+            loss, logged = self._parallel_step(clips, labels, targets)
+            self._scaler.scale(loss).backward()
+        values = dict(zip(("loss", *logged), torch.stack([loss, *logged.values()]).tolist(), strict=True))
         if loss.isfinite():
             for group in self._optimizer.param_groups:
                 group["lr"] = learning_rate
             self._scaler.step(self._optimizer)
             self._scaler.update()
         else:
-            for buffer, value in zip(statistics, before.split([len(buffer) for buffer in statistics]), strict=True):
-                buffer.copy_(value)
+            for name, buffer in buffers.items():
+                owner, _, attribute = name.rpartition(".")
+                setattr(self._step.get_submodule(owner), attribute, buffer)
         return values
 
+    @property
+    def parameter_names(self) -> list[str]:
+        """The model's and the objective's, in the optimiser's order."""
+        return [name for name, _ in self._step.named_parameters()]
+
     def gradients(self) -> dict[str, Tensor]:
-        return {name: weight.grad for name, weight in self._whole.named_parameters() if weight.grad is not None}
+        return {name: weight.grad for name, weight in self._step.named_parameters() if weight.grad is not None}
+
+    def is_finite(self) -> bool:
+        """A buffer may hold an infinity, as an attention mask does."""
+        moments = (value for slots in self._optimizer.state.values() for value in slots.values() if value is not None)
+        finite = all(tensor.isfinite().all() for tensor in (*self._step.parameters(), *moments))
+        return finite and not any(buffer.isnan().any() for buffer in self._step.buffers())
 
     def state(self) -> dict[str, Tensor]:
-        state = dict(self._whole.state_dict())
+        """All that a run needs to go on, apart from the model."""
+        state, names = self._step.objective.state_dict(prefix="objective."), self.parameter_names
         for number, slots in self._optimizer.state_dict()["state"].items():
-            state |= {f"optimizer.{number}.{name}": value for name, value in slots.items() if value is not None}
+            state |= {f"optimizer.{names[number]}.{slot}": value for slot, value in slots.items() if value is not None}
+        for name, value in self._scaler.state_dict().items():
+            state[f"scaler.{name}"] = torch.tensor(value, dtype=torch.float64 if isinstance(value, float) else None)
         return state
 
-    def restore(self, state: dict[str, Tensor]) -> None:
-        self._whole.load_state_dict({name: value for name, value in state.items() if not name.startswith("optimizer.")})
+    def restore(self, state: Mapping[str, Tensor]) -> None:
+        self._step.objective.load_state_dict(with_prefix(state, "objective."))
+        weights, numbers = list(self._step.parameters()), {name: n for n, name in enumerate(self.parameter_names)}
         slots: dict[int, dict[str, Tensor]] = {}
-        weights = list(self._whole.parameters())
-        for key, value in state.items():
-            if key.startswith("optimizer."):
-                _, number, name = key.split(".")
-                weight = weights[int(number)]
-                # Fused optimisers need their state laid out as the weight is.
-                laid_out = torch.empty_like(weight).copy_(value) if value.shape == weight.shape else value
-                slots.setdefault(int(number), {})[name] = laid_out
+        for key, value in with_prefix(state, "optimizer.").items():
+            name, _, slot = key.rpartition(".")
+            weight = weights[numbers[name]]
+            if slot != "step" and value.shape == weight.shape:  # fused optimisers need it in the weight's layout
+                value = torch.empty_like(weight).copy_(value)
+            slots.setdefault(numbers[name], {})[slot] = value
         self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": slots})
+        if scaler := with_prefix(state, "scaler."):  # only a run in float16 has one
+            self._scaler.load_state_dict({name: value.item() for name, value in scaler.items()})
 
 
-def _recomputing(layer: nn.Module) -> tuple[AbstractContextManager[None], AbstractContextManager[None]]:
-    return nullcontext(), _keeping_statistics(layer)
+def with_prefix(tensors: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
+    """The tensors whose names have this prefix, without it."""
+    return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
 
 
-@contextmanager
-def _keeping_statistics(layer: nn.Module) -> Iterator[None]:
-    """A second pass over a batch must not move the running statistics again."""
-    norms = [(norm, norm.momentum) for norm in layer.modules() if isinstance(norm, _BatchNorm)]
-    for norm, _ in norms:
-        norm.momentum = 0.0
-    try:
-        yield
-    finally:
-        for norm, momentum in norms:
-            norm.momentum = momentum
+def should_compile(model: nn.Module, recipe: Recipe) -> bool:
+    """Inductor compiles a model that mixes frames again for each clip length, which costs more than it saves."""
+    frame_by_frame = card_of(model).spec.temporal_radius == 0
+    return recipe.machine.compile and not recipe.machine.recompute and (frame_by_frame or recipe.batch.has_one_length)
+
+
+def _half_precision(recipe: Recipe, device: torch.device, plain: bool) -> torch.dtype | None:
+    if device.type != "cuda" or recipe.machine.precision != "mixed":
+        return None
+    return torch.bfloat16 if not plain and torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
+
+
+def _create_optimizer(settings: Optimizer, parameters: Iterable[Tensor]) -> torch.optim.Optimizer:
+    if settings.name == "sgd":
+        return torch.optim.SGD(parameters, momentum=settings.momentum, weight_decay=settings.weight_decay)
+    if settings.name == "soap":
+        return Soap(parameters, settings.momentum, settings.weight_decay)
+    return torch.optim.AdamW(
+        parameters, betas=(settings.momentum, 0.99), weight_decay=settings.weight_decay, fused=True
+    )

@@ -1,0 +1,71 @@
+"""The weighted sum of a recipe's losses: GaitMAFF's equation 7, for any number of terms."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from gaitfuse.errors import GaitfuseError, wrap_errors
+from gaitfuse.training.registry import LOSSES, Table
+
+
+class Sizes(NamedTuple):
+    """What a loss's constructor may ask for."""
+
+    parts: int
+    dim: int
+    classes: int
+    """0 where no person comes twice."""
+    target_sizes: Mapping[str, int] = {}
+    feature_sizes: Sequence[int] = ()
+
+
+def needs_of(table: Table) -> set[str]:
+    """The further tensors that the table's losses take."""
+    return {need for name, values in table.items() if values["weight"] for need in LOSSES.registry[name].needs}
+
+
+class Objective(nn.Module):
+    def __init__(self, table: Table, sizes: Sizes) -> None:
+        super().__init__()
+        self.weights = {name: values["weight"] for name, values in table.items() if values["weight"]}
+        self._losses = {name: _build_loss(name, table[name], sizes) for name in self.weights}
+        self._needs = {name: LOSSES.registry[name].needs for name in self.weights}
+        for name, loss in self._losses.items():
+            if isinstance(loss, nn.Module):
+                self.add_module(f"{name}_loss", loss)
+
+    def forward(
+        self, versions: list[Tensor], labels: Tensor, extras: Mapping[str, Any] | None = None
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        """The total, and the values to log. `versions` are the same walks, from each combination of modalities."""
+        embeddings, labels = torch.cat(versions), labels.repeat(len(versions))
+        extras = {"versions": versions, **(extras or {})}
+        terms, logged = [], {}
+        for name, loss in self._losses.items():
+            result = loss(embeddings, labels, **{need: extras[need] for need in self._needs[name]})
+            value, statistics = result if isinstance(result, tuple) else (result, {})
+            if not isinstance(value, Tensor) or value.numel() != 1 or not isinstance(statistics, Mapping):
+                raise GaitfuseError(f"loss {name}: must return a tensor of one number, alone or with a dict of others")
+            terms.append(self.weights[name] * value.reshape(()))
+            logged |= {name: value, **statistics}
+        logged = {name: torch.as_tensor(value).detach().to(embeddings).reshape(()) for name, value in logged.items()}
+        return torch.stack(terms).sum(), logged
+
+
+def _build_loss(name: str, values: Mapping[str, Any], sizes: Sizes) -> Callable[..., Any]:
+    component, settings = LOSSES.registry[name], LOSSES.keywords(name, values)
+    for need in component.needs:
+        if need == "frame_features" and not sizes.feature_sizes:
+            raise GaitfuseError(f"loss.{name} needs each frame's features, which only a PooledModel gives; set it to 0")
+        if need not in ("versions", "frame_features", *sizes.target_sizes):
+            raise GaitfuseError(f"loss.{name} needs the walks' {need}, which only simulated people have; set simulate")
+    if not inspect.isclass(component.definition):
+        return partial(component.definition, **settings)
+    if "classes" in component.supplied and not sizes.classes:
+        raise GaitfuseError(f"simulated people never come twice, so loss.{name} must be 0")
+    with wrap_errors(f"loss {name}", "cannot be built", Exception):
+        return component.definition(**{size: getattr(sizes, size) for size in component.supplied}, **settings)

@@ -1,0 +1,71 @@
+"""Where a batch's walks come from: a data set, or the simulator."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.random import Generator
+
+from gaitfuse.simulation import config, scenes, traits, walkers
+from gaitfuse.training.sampling import Sampling
+from gaitfuse.walk import Walk
+
+
+class Sample(NamedTuple):
+    walks: list[Walk]
+    """This process's share of the batch."""
+    labels: np.ndarray
+    """The person of each walk in the whole batch."""
+    targets: Mapping[str, np.ndarray] = {}
+    """What else is known about the walks of the share, with a row for each."""
+
+
+class BatchSource(Protocol):
+    """It draws only from the generators that it is given, and may be called from several threads."""
+
+    fingerprint: str
+    """A run resumes only from a source with the same one."""
+    classes: int
+    """How many people there are, or 0 where none comes twice."""
+    target_sizes: Mapping[str, int]
+
+    def sample(self, sampling: Sampling, length: int, positions: np.ndarray, rng: Generator) -> Sample:
+        """The walks at these `positions` of a batch. Every process has a generator in the same state."""
+
+    def choose_frames(self, sampling: Sampling, walk: Walk, length: int, rng: Generator) -> np.ndarray | slice:
+        """The `length` frames of a sampled walk that make its clip."""
+
+
+class DatasetSource:
+    def __init__(self, people: Sequence[Sequence[Walk]], fingerprint: str = "") -> None:
+        """`people` has each person's walks."""
+        self.fingerprint, self.classes = fingerprint, len(people)
+        self.target_sizes: Mapping[str, int] = {}
+        self._walks = [walk for walks in people for walk in walks]
+        self._by_person = np.split(np.arange(len(self._walks)), np.cumsum([len(walks) for walks in people])[:-1])
+
+    def sample(self, sampling: Sampling, length: int, positions: np.ndarray, rng: Generator) -> Sample:
+        chosen, labels = sampling.choose_walks(self._by_person, rng)
+        return Sample([self._walks[index] for index in chosen[positions]], labels)
+
+    def choose_frames(self, sampling: Sampling, walk: Walk, length: int, rng: Generator) -> np.ndarray:
+        return sampling.choose_frames(len(walk), length, rng)
+
+
+class SimulatedSource:
+    """An endless stream of new people, of whom only the clips' frames are rendered."""
+
+    def __init__(self) -> None:
+        self.fingerprint, self.classes = f"simulator {config.VERSION}", 0
+        self.target_sizes: Mapping[str, int] = {"traits": traits.count_traits(), "scenes": scenes.SCENE_SIZE}
+
+    def sample(self, sampling: Sampling, length: int, positions: np.ndarray, rng: Generator) -> Sample:
+        people, labels = traits.sample_people(rng, sampling.people), np.arange(sampling.people).repeat(sampling.walks)
+        footage = walkers.render_clips(rng, people, sampling.walks, length, positions)
+        walks = [Walk(*pair, alignment="robust") for pair in zip(footage.silhouettes, footage.keypoints, strict=True)]
+        return Sample(
+            walks, labels, {"traits": traits.standardise(people)[labels[positions]], "scenes": footage.scenes}
+        )
+
+    def choose_frames(self, sampling: Sampling, walk: Walk, length: int, rng: Generator) -> slice:
+        return slice(None)
