@@ -2,7 +2,6 @@
 
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -17,9 +16,12 @@ from gaitfuse.data.simulated import simulate_dataset
 from gaitfuse.features.skeleton import LIMBS
 from gaitfuse.io.layouts import list_walks
 from gaitfuse.threads import usable_cores
-from gaitfuse.training.augment import Augmentation
+from gaitfuse.training.augmenter import Augmenter
 from gaitfuse.training.batches import Batches
+from gaitfuse.training.recipe import Recipe
+from gaitfuse.training.registry import AUGMENTATIONS
 from gaitfuse.training.sampling import Sampling
+from gaitfuse.training.sources import DatasetSource
 
 
 def _plain_maps(keypoints: np.ndarray) -> np.ndarray:
@@ -52,18 +54,12 @@ def maps(_: Path) -> None:
 
 def loader(folder: Path) -> None:
     dataset, steps = simulate_dataset(folder, 16), count()
-    batches = Batches(
-        create_model("gaitcsf").card,
-        Sampling(people=8, walks=8),
-        Augmentation(),
-        0,
-        dataset,
-        np.split(np.arange(240), 16),
-    )
-    rivals = {}
+    source = DatasetSource([dataset[first : first + 15] for first in range(0, 240, 15)])
+    card, rivals = create_model("gaitcsf").card, {}
     for chance in (0.2, 1.0):
-        augmented = replace(batches, augmentation=Augmentation(**dict.fromkeys(Augmentation.model_fields, chance)))
-        rivals[f"each augmentation at {chance}"] = lambda augmented=augmented: augmented.at(next(steps))
+        recipe = Recipe(model="gaitcsf", steps=1, augment=dict.fromkeys(AUGMENTATIONS.defaults, chance))
+        batches = Batches(source, card, Sampling(people=8, walks=8), Augmenter(recipe.augment, card.spec))
+        rivals[f"each augmentation at {chance}"] = lambda batches=batches: batches.at(next(steps))
     compare_times("training batches with maps, one core", rivals, 64 * 30, 7)
 
 

@@ -20,6 +20,7 @@ from gaitfuse.threads import usable_cores
 from gaitfuse.training.batches import Batch
 from gaitfuse.training.distributed import Distributed
 from gaitfuse.training.recipe import Recipe
+from gaitfuse.training.sources import DatasetSource
 from gaitfuse.training.trainer import Trainer
 
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
@@ -30,9 +31,9 @@ Inputs = dict[str, np.ndarray]
 
 def _inputs(model: GaitModel, walk: Walk) -> Inputs:
     inputs = {"silhouettes": walk.silhouettes[None, None] / np.float32(255)}
-    if "keypoints" in model.config.modalities:
+    if "keypoints" in model.card.spec.modalities:
         inputs["maps"] = np.ascontiguousarray(
-            skeleton_maps(walk.keypoints, model.config.map_style).swapaxes(0, 1)[None]
+            skeleton_maps(walk.keypoints, model.card.spec.map_style).swapaxes(0, 1)[None]
         )
     return inputs
 
@@ -62,7 +63,7 @@ def _runtimes(model: GaitModel, path: Path) -> dict[str, Callable[[Inputs], np.n
     return {"ONNX Runtime": lambda inputs: session.run(None, inputs)[0], "OpenVINO": lambda inputs: compiled(inputs)[0]}
 
 
-def _each(run: Callable[[Inputs], np.ndarray], model: GaitModel, walks: list[Walk]) -> np.ndarray:
+def _embed_each(run: Callable[[Inputs], np.ndarray], model: GaitModel, walks: list[Walk]) -> np.ndarray:
     return np.concatenate([run(_inputs(model, walk)) for walk in walks])
 
 
@@ -74,7 +75,7 @@ def embedding(folder: Path) -> None:
         for frames in (30, 120):
             walks = [walk_of(frames)] * (4 if "lite" in name else 1)
             rivals = {"gaitfuse": partial(recognizer.embed, walks)} | {
-                key: partial(_each, run, model, walks) for key, run in runs.items()
+                key: partial(_embed_each, run, model, walks) for key, run in runs.items()
             }
             ours, plain, *_ = (job() for job in rivals.values())
             error = np.linalg.norm(ours - plain) / np.linalg.norm(plain)
@@ -85,22 +86,23 @@ def embedding(folder: Path) -> None:
     compare_times("embed, default", {"gaitfuse": partial(Recognizer.load("default", "cpu").embed, walks)}, 1200)
 
 
-def _race_steps(name: str, walks: int, device: str) -> None:
-    model, recipe, world = create_model(name), Recipe(model=name, steps=1), Distributed(torch.device(device))
+def _compare_steps(name: str, walks: int, device: str) -> None:
+    model, recipe, processes = create_model(name), Recipe(model=name, steps=1), Distributed(torch.device(device))
     clip = np.concatenate(list(_inputs(model, walk_of(30)).values()), 1)
     batch = Batch(np.concatenate([np.roll(clip, shift, 4) for shift in range(walks)]), np.arange(walks) // 2)
-    learners = {
-        label: Trainer(copy.deepcopy(model), recipe, 100, world, plain=plain)
+    source = DatasetSource([[walk_of(30)]] * 100)
+    trainers = {
+        label: Trainer(copy.deepcopy(model), recipe, source, processes, plain=plain)
         for label, plain in (("gaitfuse", False), ("eager PyTorch", True))
     }
     with memory_pool():
-        steps = {label: partial(trainer.step, batch, 0.001) for label, trainer in learners.items()}
+        steps = {label: partial(trainer.step, batch, 0.001) for label, trainer in trainers.items()}
         compare_times(f"a training step, {name}, {walks} walks of 30 frames, {device}", steps, 30 * walks)
 
 
 def training(_: Path) -> None:
     for name, walks in (("gaitmaff", 4), ("gaitcsf", 4), ("gaitmaff-lite", 16), ("gaitcsf-lite", 16)):
-        _race_steps(name, walks, "cpu")
+        _compare_steps(name, walks, "cpu")
 
 
 def on_a_gpu(_: Path) -> None:
@@ -109,7 +111,7 @@ def on_a_gpu(_: Path) -> None:
         return
     walks = [walk_of(frames) for frames in range(30, 121, 10)] * 20
     for name in ("gaitmaff", "gaitcsf"):
-        _race_steps(name, 32, "cuda")
+        _compare_steps(name, 32, "cuda")
         model = create_model(name).eval().cuda()
         rivals = {
             f"gaitfuse, {precision}": partial(Recognizer(model, "cuda", precision).embed, walks)
@@ -117,7 +119,7 @@ def on_a_gpu(_: Path) -> None:
         }
         compare_times(
             f"embed, {name}, cuda",
-            rivals | {"eager, float16": partial(_each, partial(_eager, model), model, walks)},
+            rivals | {"eager, float16": partial(_embed_each, partial(_eager, model), model, walks)},
             sum(map(len, walks)),
         )
 

@@ -9,10 +9,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gaitfuse import create_model, skeleton_maps
-from gaitfuse.training import augment
-from gaitfuse.training.augment import Augmentation
+from gaitfuse.errors import GaitfuseError
+from gaitfuse.features.skeleton import MIRRORED
+from gaitfuse.models.spec import ModelSpec
+from gaitfuse.simulation.config import VERSION
+from gaitfuse.training.augmenter import Augmenter, TrainingClip
 from gaitfuse.training.batches import Batches
+from gaitfuse.training.recipe import Recipe
 from gaitfuse.training.sampling import Sampling
+from gaitfuse.training.sources import DatasetSource, SimulatedSource
+
+IMAGES, KEYPOINTS = (ModelSpec(inputs=inputs, shape=(1, 1)) for inputs in ("both", "raw_keypoints"))
+
+
+def augmenter(spec=IMAGES, **table):
+    return Augmenter(Recipe(model="gaitcsf", steps=1, augment=table).augment, spec)
 
 
 @given(available=st.integers(1, 80), seed=st.integers(0, 99))
@@ -34,16 +45,16 @@ def test_batches_are_p_by_k_and_shares_add_up(walks):
     chosen, people = sampling.choose_walks(by_person, np.random.default_rng(0))
     assert np.bincount(people).tolist() == [3] * 4 and len(set(chosen)) == 10
     assert all(walk in by_person[person] for walk, person in zip(chosen, people, strict=True))
-    batches = Batches(card, sampling, Augmentation(perspective=0.5, erasing=0.5), 0, walks, by_person)
-    halves = [replace(batches, share=(rank, 2)).at(5).clips for rank in range(2)]
+    source = DatasetSource([[walks[index] for index in person] for person in by_person])
+    batches = Batches(source, card, sampling, augmenter(perspective=0.5, erasing=0.5))
+    halves = [replace(batches, rank=rank, processes=2).at(5).clips for rank in range(2)]
     np.testing.assert_array_equal(np.concatenate(halves), batches.at(5).clips)
     assert {batches.at(step).clips.shape[2] for step in range(20)} == {2, 3, 4, 5}
 
 
 def test_a_clip_s_maps_are_of_its_silhouettes_frames(walk):
-    batches = Batches(
-        create_model("gaitcsf-lite").card, Sampling(people=2, walks=2, frames=3), Augmentation(), 0, [walk], [[0], [0]]
-    )
+    sampling = Sampling(people=2, walks=2, frames=3)
+    batches = Batches(DatasetSource([[walk], [walk]]), create_model("gaitcsf-lite").card, sampling, augmenter())
     for frame in batches.at(0).clips[0].swapaxes(0, 1):
         index = np.abs(walk.silhouettes / 255 - frame[0]).sum((1, 2)).argmin()
         np.testing.assert_allclose(frame[1:], skeleton_maps(walk.keypoints)[index], atol=1e-6)
@@ -53,7 +64,7 @@ def test_a_clip_s_maps_are_of_its_silhouettes_frames(walk):
 def test_each_augmentation_moves_all_channels_and_frames_alike(name):
     image = cv2.GaussianBlur(np.random.default_rng(0).random((64, 44), np.float32), (0, 0), 2)
     clip = np.tile(image, (3, 2, 1, 1))
-    Augmentation(**{name: 1}).apply(clip, np.random.default_rng(1))
+    augmenter(**{name: 1}).apply(clip, np.random.default_rng(1))
     assert (clip == clip[0, 0]).all()
     rng = np.random.default_rng(1)
     rng.random({"perspective": 1, "flip": 2, "rotation": 3, "erasing": 4}[name])
@@ -68,7 +79,59 @@ def test_each_augmentation_moves_all_channels_and_frames_alike(name):
     elif name == "flip":
         expected = image[:, ::-1]
     else:
-        expected = image.copy()
-        expected[augment._rectangle(rng)] = 0
+        blank = clip[0, 0] == 0
+        expected = np.where(blank.any(1)[:, None] & blank.any(0), 0, image)  # one rectangle
         assert 0.04 < np.mean(expected == 0) < 0.21
     np.testing.assert_allclose(clip[0, 0], expected, atol=0.02)
+
+
+@pytest.mark.parametrize("table", [{"flip": 1}, {"rotation": {"probability": 1, "degrees": 40}}])
+def test_raw_keypoints_move_as_their_pictures_would(table):
+    points = np.random.default_rng(0).uniform((12, 20), (31, 43), (17, 2)).round()
+    points[:2] = (11, 19), (32, 44)  # so that the body's centre is the frame's
+    keypoints = np.c_[points, np.ones(17)].astype(np.float32)[None]
+    keypoints[0, 9] = 0
+    pictures = np.zeros((3, 17, 64, 44), np.float32)  # a frame for each joint
+    pictures[:, np.arange(17), points[:, 1].astype(int), points[:, 0].astype(int)] = 1
+    augmenter(KEYPOINTS, **table).apply(keypoints, np.random.default_rng(3))
+    augmenter(IMAGES, **table).apply(pictures, np.random.default_rng(3))
+    rows, columns = np.indices((64, 44))
+    centroids = np.array([[np.average(axis, weights=picture) for axis in (columns, rows)] for picture in pictures[0]])
+    assert np.abs(centroids - points).max() > 2
+    moved = keypoints[0, MIRRORED] if "flip" in table else keypoints[0]
+    assert not moved[9].any()
+    np.testing.assert_allclose(np.delete(moved[:, :2], 9, 0), np.delete(centroids, 9, 0), atol=0.2)
+
+
+@pytest.mark.parametrize("name", ["perspective", "erasing"])
+def test_an_augmentation_of_images_is_refused_for_raw_keypoints(name):
+    with pytest.raises(GaitfuseError, match=f"augment.{name} changes only images"):
+        augmenter(KEYPOINTS, **{name: 0.1})
+
+
+def test_a_training_clip_writes_to_the_batch():
+    stacked = np.ones((3, 2, 64, 44), np.float32)
+    clip = TrainingClip(stacked, IMAGES)
+    clip.silhouettes = clip.silhouettes * 2
+    clip.warp(np.array([[1, 0, 4], [0, 1, 0], [0, 0, 1]]))
+    clip.maps += 2  # after the warp, which blanks the last columns
+    assert stacked[:, 0, 0, [0, -1]].tolist() == [[2, 0], [3, 2], [3, 2]]
+    with pytest.raises(GaitfuseError, match=r"must stay \(2, 64, 44\)"):
+        clip.silhouettes = clip.silhouettes[0]
+
+
+def test_a_seed_gives_the_same_walks_until_the_simulator_has_a_new_version():
+    sample = SimulatedSource().sample(Sampling(people=24, walks=2), 5, np.arange(48), np.random.default_rng(0))
+    silhouettes = np.mean([walk.silhouettes for walk in sample.walks])
+    keypoints = np.mean([walk.keypoints for walk in sample.walks], (0, 1, 2), float)
+    found = silhouettes, *keypoints, sample.targets["scenes"].mean(dtype=float)
+    expected = {1: (72.42527, 972.33205, 524.17234, 0.8404476, 0.04531382)}
+    assert found == pytest.approx(expected[VERSION], rel=2e-5)
+
+
+def test_the_shares_of_a_simulated_batch_add_up():
+    batches = Batches(SimulatedSource(), create_model("gaitflex").card, Sampling(people=3, walks=2, frames=2), augmenter())
+    whole, halves = batches.at(1), [replace(batches, rank=rank, processes=2).at(1) for rank in range(2)]
+    for name, values in whole.targets.items():
+        np.testing.assert_allclose(np.concatenate([half.targets[name] for half in halves]), values, atol=1e-6)
+    assert halves[0].seed != halves[1].seed  # or both would drop the same features

@@ -14,8 +14,9 @@ from gaitfuse import create_model
 from gaitfuse.models.blocks import ResidualBlock
 from gaitfuse.models.gaitcsf import CFS, SFL, spectrum
 from gaitfuse.models.gaitmaff import WFFM, AdaptiveFusion
-from gaitfuse.training.losses import Objective, contrastive_loss, triplet_loss
-from gaitfuse.training.recipe import Loss
+from gaitfuse.training.losses import contrastive_loss, triplet_loss
+from gaitfuse.training.objective import Objective, Sizes
+from gaitfuse.training.recipe import Recipe
 from gaitfuse.training.soap import Soap
 
 
@@ -137,8 +138,9 @@ def test_gaitmaff_8_triplet_loss():
 
 
 def test_gaitmaff_7_total_loss_and_gaitcsf_3_neck():
-    objective, embeddings = Objective(Loss(triplet=0.5, cross_entropy=2), 3, 5, people=4), random(8, 3, 5)
-    norm, classes = objective.neck.norm, array(objective.classifier.weight)
+    recipe = Recipe(model="gaitmaff", steps=1, loss={"triplet": 0.5, "cross_entropy": 2})
+    objective, embeddings = Objective(recipe.loss, Sizes(parts=3, dim=5, classes=4)), random(8, 3, 5)
+    norm, classes = objective.cross_entropy_loss.neck.norm, array(objective.cross_entropy_loss.classifier.weight)
     neck = (embeddings - embeddings.mean(0)) / np.sqrt(embeddings.var(0) + 1e-5) * array(norm.weight).reshape(3, 5)
     neck /= np.linalg.norm(neck, axis=-1, keepdims=True)
     logits = 16 * np.einsum("wpd,pdc->wpc", neck, classes / np.linalg.norm(classes, axis=1, keepdims=True))

@@ -14,8 +14,9 @@ from gaitfuse.models.file import load_model, save_model
 from gaitfuse.models.opengait import import_checkpoint
 from gaitfuse.training.batches import Batch
 from gaitfuse.training.distributed import Distributed
-from gaitfuse.training.losses import Objective
-from gaitfuse.training.recipe import Loss, Recipe
+from gaitfuse.training.losses import CrossEntropyLoss
+from gaitfuse.training.recipe import Recipe
+from gaitfuse.training.sources import DatasetSource
 from gaitfuse.training.trainer import Trainer
 
 
@@ -24,7 +25,7 @@ def test_sizes_are_as_designed():
     assert maff["parameters"] == pytest.approx(5.63e6, rel=0.01)
     assert maff["flops_per_frame"] == pytest.approx(2.5e9, rel=0.01)
     assert csf["parameters"] == pytest.approx(14.77e6, rel=0.01)
-    head = sum(weight.numel() for weight in Objective(Loss(), 16, 512, 3000).parameters())
+    head = sum(weight.numel() for weight in CrossEntropyLoss(16, 512, 3000).parameters())
     assert csf["parameters"] + head == pytest.approx(39.36e6, rel=0.01)
     for name, full in (("gaitmaff-lite", maff), ("gaitcsf-lite", csf)):
         assert measure_cost(create_model(name))["flops_per_frame"] <= full["flops_per_frame"] / 15
@@ -66,7 +67,7 @@ def test_full_size_models_overfit_a_tiny_batch(name, walks):
     clips = np.empty((4, 3, 2, 64, 44), np.float32)
     for clip, walk in zip(clips, walks, strict=False):
         Clip(walk, model.card).fill(clip, np.array([0, 9]))
-    trainer = Trainer(model, Recipe(model=name, steps=1), 2, Distributed(torch.device("cpu")))
+    trainer = Trainer(model, Recipe(model=name, steps=1), DatasetSource([walks] * 2), Distributed(torch.device("cpu")))
     batch = Batch(clips, np.array([0, 1, 0, 1]))  # labels that only memory can explain
     first, *_, last = (trainer.step(batch, 0.002) for _ in range(30))
     assert last["active_triplets"] < first["active_triplets"] / 5

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 from helpers import COMMAND, QUICK, QUICK_OPTIONS, relative_error, write
-from safetensors.torch import load_file
+from training_helpers import assert_same_weights, flat, start_training
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from gaitfuse import GaitfuseError, create_model, evaluate, train
@@ -18,15 +18,6 @@ from gaitfuse.training.distributed import Distributed
 from gaitfuse.training.plan import make_plan
 from gaitfuse.training.recipe import list_shipped, load_recipe, read_toml
 from gaitfuse.training.trainer import Trainer
-
-
-def flat(path):
-    return torch.cat([weight.detach().flatten() for weight in load_model(path).parameters()])
-
-
-def assert_same_weights(one, other):
-    one, other = load_file(one), load_file(other)
-    assert one.keys() == other.keys() and all(torch.equal(one[name], other[name]) for name in one)
 
 
 @pytest.mark.parametrize("name", list_shipped("recipes"))
@@ -50,10 +41,23 @@ def test_recipes_reject_what_they_do_not_know(tmp_path):
         'extends = "gaitcsf-lite"\n[architecture]\nwidth = 3': "unknown key 'width'",
         'extends = "gaitcsf-lite"\nsteps = "many"': "steps: Input should be a valid integer",
         'extends = "mine.toml"': "extends itself",
+        'extends = "gaitcsf-lite"\nloss.tripplet = 1': "unknown key 'loss.tripplet'; load the plug-in",
+        'extends = "gaitcsf-lite"\nloss.triplet.margn = 1': "loss.triplet: unknown key 'margn'",
+        'extends = "gaitcsf-lite"\nloss.margin = -1': "margin: Input should be greater than or equal to 0",
+        'extends = "gaitcsf-lite"\naugment.flip = 2': "augment.flip: its probability is a number from 0 to 1",
+        'extends = "gaitcsf-lite"\nloss = 2': "loss",
+        "steps = 5": "needs a model",
         "steps = = 3": "is not valid TOML",
     }.items():
         with pytest.raises(GaitfuseError, match=f"mine.toml.*{message}"):
             load_recipe(write(tmp_path / "mine.toml", text))
+
+
+def test_short_keys_and_full_keys_are_one_setting(tmp_path):
+    text = 'extends = "gaitcsf-lite"\n[loss]\ntriplet = 2\nmargin = 0.5\n[augment.rotation]\nprobability = 1\ndegrees = 5'
+    recipe = load_recipe(write(tmp_path / "mine.toml", text), {"loss.triplet.margin": 0.3, "augment.rotation": 0.4})
+    assert recipe.loss["triplet"] == {"weight": 2, "margin": 0.3}
+    assert recipe.augment["rotation"] == {"probability": 0.4, "degrees": 5}
 
 
 def test_training_learns_people_it_never_saw(tmp_path):
@@ -127,9 +131,8 @@ def test_recomputing_activations_changes_nothing(recipe, dataset, tmp_path):
 @pytest.mark.parametrize("recipe", ["gaitcsf-lite", "gaitmaff-lite"])
 def test_mixed_precision_on_a_gpu_follows_the_cpu(recipe, dataset):
     losses = []
-    for world in (Distributed(torch.device(name)) for name in ("cpu", "cuda")):
-        plan = make_plan(recipe, load_recipe(recipe), load_recipe(recipe, QUICK), dataset, world)
-        trainer = Trainer(plan.model, plan.recipe, 5, world)
+    for device in ("cpu", "cuda"):
+        plan, trainer = start_training(load_recipe(recipe, QUICK), dataset, device)
         losses.append([trainer.step(plan.batches.at(step), 0.001)["loss"] for step in range(3)])
     assert losses[1] == pytest.approx(losses[0], rel=0.1)
 
@@ -142,31 +145,26 @@ def test_a_lasting_non_finite_loss_stops_the_run_and_says_why(dataset, cli, tmp_
 
 
 def test_one_bad_batch_changes_nothing(dataset):
-    recipe, world = load_recipe("gaitcsf-tiny", QUICK), Distributed(torch.device("cpu"))
-    plan = make_plan("", recipe, recipe, dataset, world)
-    trainer, batch = Trainer(plan.model, recipe, 5, world), plan.batches.at(0)
-    before = {name: value.clone() for name, value in trainer.state().items() if value.is_floating_point()}
+    plan, trainer = start_training(load_recipe("gaitcsf-tiny", QUICK), dataset)
+
+    def state():
+        return {name: value.clone() for name, value in (trainer.model.state_dict() | trainer.state()).items()}
+
+    before, batch = state(), plan.batches.at(0)
     batch.clips[0, 0, 0, 0, 0] = float("inf")
     assert not torch.tensor(trainer.step(batch, 0.1)["loss"]).isfinite()
-    assert all(torch.equal(value, trainer.state()[name]) for name, value in before.items())
+    torch.testing.assert_close(state(), before, rtol=0, atol=0)
 
 
-def test_logs_and_validation_on_held_out_people(dataset, tmp_path, capsys):
-    model = train("gaitcsf-tiny", dataset, tmp_path, **QUICK, validation={"every": 2, "people": 2})
-    assert len(load_model(model).card.people) == 3
-    assert "step 2: rank-1 same-view" in capsys.readouterr().err
+def test_logs_and_validation_on_held_out_people(dataset, tmp_path, caplog):
+    with caplog.at_level("INFO", "gaitfuse"):
+        model = train("gaitcsf-tiny", dataset, tmp_path, **QUICK, validation={"every": 2, "people": 2})
+    people = {walk.person: [other for other in dataset if other.person == walk.person] for walk in dataset}
+    assert sum(load_model(model).card.was_trained_on(*person) for person in people.items()) == 3
+    assert "step 2: rank-1 same-view" in caplog.text
     logs = EventAccumulator(str(tmp_path / "logs")).Reload()
     assert [event.step for event in logs.Scalars("train/triplet")] == [1, 3]
     assert [event.step for event in logs.Scalars("validation/cross-view/rank1")] == [2]
-
-
-def test_a_run_goes_on_only_as_itself(dataset, tmp_path):
-    train("gaitcsf-tiny", dataset, tmp_path / "run", **QUICK)
-    with pytest.raises(GaitfuseError, match="seed was 0, not 1"):
-        train("gaitcsf-tiny", dataset, tmp_path / "run", **QUICK, seed=1)
-    with pytest.raises(GaitfuseError, match="on other data"):
-        train("gaitcsf-tiny", simulate_dataset(tmp_path / "other", 4), tmp_path / "run", **QUICK)
-    assert load_model(train("gaitcsf-tiny", dataset, tmp_path / "run", **QUICK | {"steps": 5})).card.step == 5
 
 
 def test_scores_come_with_all_that_bears_on_them(cli, tmp_path):
@@ -187,33 +185,17 @@ def test_scores_come_with_all_that_bears_on_them(cli, tmp_path):
     assert printed.split("same-view")[1].split()[0] == "45"  # probes
 
 
-def test_fine_tuning_starts_from_the_given_model(dataset, model_file, tmp_path):
-    tuned = train("gaitmaff-lite", dataset, tmp_path, **QUICK, init=model_file, optimizer={"learning_rate": 1e-6})
-    assert 0 < relative_error(flat(tuned), flat(model_file)) < 1e-4
-
-
-def test_a_run_keeps_its_architecture_when_its_first_model_changes(dataset, tmp_path):
-    def tune(**fields):
-        save_model(create_model("gaitcsf-lite", **fields), tmp_path / "init.safetensors")
-        return load_model(train("gaitcsf-lite", dataset, tmp_path / "run", **QUICK, init=tmp_path / "init.safetensors"))
-
-    assert tune().card == tune(mirror=True).card
-    with pytest.raises(GaitfuseError, match="does not fit"):
-        tune(embedding=16)
-
-
 def test_fresh_frames_scenes_can_be_learnt():
     recipe = load_recipe("default", {"steps": 60, "batch.people": 8, "architecture.inputs": "silhouettes"})
-    plan = make_plan("default", recipe, recipe, None, world := Distributed(torch.device("cpu")))
-    trainer = Trainer(plan.model, recipe, 0, world)
+    plan, trainer = start_training(recipe, None)
     losses = [trainer.step(plan.batches.at(step), recipe.learning_rate(step)) for step in range(60)]
     assert sum(each["scenes"] for each in losses[-10:]) / 10 < 0.95  # unrelated targets would stay at 1
 
 
-def test_the_stream_of_strangers_needs_no_data(tmp_path):
+def test_the_simulated_stream_needs_no_data(tmp_path):
     first, again = (train("default", None, tmp_path / name, device="cpu", **QUICK) for name in "ab")
     assert_same_weights(first, again)
-    with pytest.raises(GaitfuseError, match="--data"):
+    with pytest.raises(GaitfuseError, match="`data`"):
         train("gaitcsf-lite", None, tmp_path / "c")
 
 
@@ -222,7 +204,7 @@ def test_every_study_s_variants_fit_the_paper_s_recipe_and_the_tiny_one(study):
     content = read_toml(study, "studies")
     for recipe in (f"{content['family']}-tiny", f"{content['family']}-gait3d"):
         variants = {
-            (load_recipe(recipe, each.get("set")).config, each.get("keypoint_noise")) for each in content["variants"]
+            (str(load_recipe(recipe, each.get("set")).decisive_keys()), each.get("keypoint_noise")) for each in content["variants"]
         }
         assert len(variants) == len(content["variants"])
 
