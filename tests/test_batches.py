@@ -130,7 +130,9 @@ def test_a_seed_gives_the_same_walks_until_the_simulator_has_a_new_version():
 
 
 def test_the_shares_of_a_simulated_batch_add_up():
-    batches = Batches(SimulatedSource(), create_model("gaitflex").card, Sampling(people=3, walks=2, frames=2), augmenter())
+    batches = Batches(
+        SimulatedSource(), create_model("gaitflex").card, Sampling(people=3, walks=2, frames=2), augmenter()
+    )
     whole, halves = batches.at(1), [replace(batches, rank=rank, processes=2).at(1) for rank in range(2)]
     for name, values in whole.targets.items():
         np.testing.assert_allclose(np.concatenate([half.targets[name] for half in halves]), values, atol=1e-6)

@@ -7,17 +7,14 @@ from pathlib import Path
 import pytest
 import torch
 from helpers import COMMAND, QUICK, QUICK_OPTIONS, relative_error, write
-from training_helpers import assert_same_weights, flat, start_training
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from training_helpers import assert_same_weights, flat, start_training
 
-from gaitfuse import GaitfuseError, create_model, evaluate, train
+from gaitfuse import GaitfuseError, evaluate, train
 from gaitfuse.data.simulated import simulate_dataset
 from gaitfuse.errors import GaitfuseWarning
-from gaitfuse.models.file import load_model, save_model
-from gaitfuse.training.distributed import Distributed
-from gaitfuse.training.plan import make_plan
+from gaitfuse.models.file import load_model
 from gaitfuse.training.recipe import list_shipped, load_recipe, read_toml
-from gaitfuse.training.trainer import Trainer
 
 
 @pytest.mark.parametrize("name", list_shipped("recipes"))
@@ -54,7 +51,9 @@ def test_recipes_reject_what_they_do_not_know(tmp_path):
 
 
 def test_short_keys_and_full_keys_are_one_setting(tmp_path):
-    text = 'extends = "gaitcsf-lite"\n[loss]\ntriplet = 2\nmargin = 0.5\n[augment.rotation]\nprobability = 1\ndegrees = 5'
+    text = (
+        'extends = "gaitcsf-lite"\n[loss]\ntriplet = 2\nmargin = 0.5\n[augment.rotation]\nprobability = 1\ndegrees = 5'
+    )
     recipe = load_recipe(write(tmp_path / "mine.toml", text), {"loss.triplet.margin": 0.3, "augment.rotation": 0.4})
     assert recipe.loss["triplet"] == {"weight": 2, "margin": 0.3}
     assert recipe.augment["rotation"] == {"probability": 0.4, "degrees": 5}
@@ -204,7 +203,8 @@ def test_every_study_s_variants_fit_the_paper_s_recipe_and_the_tiny_one(study):
     content = read_toml(study, "studies")
     for recipe in (f"{content['family']}-tiny", f"{content['family']}-gait3d"):
         variants = {
-            (str(load_recipe(recipe, each.get("set")).decisive_keys()), each.get("keypoint_noise")) for each in content["variants"]
+            (str(load_recipe(recipe, each.get("set")).decisive_keys()), each.get("keypoint_noise"))
+            for each in content["variants"]
         }
         assert len(variants) == len(content["variants"])
 
