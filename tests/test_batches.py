@@ -85,7 +85,7 @@ def test_each_augmentation_moves_all_channels_and_frames_alike(name):
     np.testing.assert_allclose(clip[0, 0], expected, atol=0.02)
 
 
-@pytest.mark.parametrize("table", [{"flip": 1}, {"rotation": {"probability": 1, "degrees": 40}}])
+@pytest.mark.parametrize("table", [{"flip": 1}, {"rotation": {"probability": 1, "degrees": 90}}])
 def test_raw_keypoints_move_as_their_pictures_would(table):
     points = np.random.default_rng(0).uniform((12, 20), (31, 43), (17, 2)).round()
     points[:2] = (11, 19), (32, 44)  # so that the body's centre is the frame's
