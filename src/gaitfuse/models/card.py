@@ -8,7 +8,6 @@ from typing import Any
 
 from pydantic import NonNegativeFloat, model_validator
 
-from gaitfuse.models.config import ModelConfig, model_config
 from gaitfuse.models.migration import migrate_card
 from gaitfuse.models.spec import ModelSpec
 from gaitfuse.settings import Settings
@@ -17,10 +16,6 @@ from gaitfuse.walk import Alignment, Walk
 METADATA_KEY = "gaitfuse"
 FALSE_NAMES = 0.03
 REDACTED = "(a file)"
-
-
-def person_digest(name: str) -> str:
-    return hashlib.sha256(name.encode()).hexdigest()[:12]
 
 
 def walk_digests(walk: Walk) -> set[str]:
@@ -81,10 +76,6 @@ class ModelCard(Settings):
     def _migrate(cls, values: Any) -> Any:
         return migrate_card(values) if isinstance(values, Mapping) and values.get("format_version") == 1 else values
 
-    @property
-    def config(self) -> ModelConfig:  # TRANSITION
-        return model_config(self.name, self.architecture)
-
     def updated(self, **changes: Any) -> "ModelCard":
         if changes.get("architecture", self.architecture) != self.architecture:
             changes["version_1_architecture"] = None
@@ -96,6 +87,6 @@ class ModelCard(Settings):
 
     def was_trained_on(self, person: str, walks: Iterable[Walk]) -> bool:
         """Whether a person, given with all their walks, was among the training people."""
-        if person_digest(person) in self.people:
+        if hashlib.sha256(person.encode()).hexdigest()[:12] in self.people:
             return True
         return bool(self.training_walks) and any(walk_digests(walk).intersection(self.training_walks) for walk in walks)

@@ -32,29 +32,6 @@ class ModelConfig(Settings):
             temporal_radius=self.temporal_radius,
         )
 
-    # TRANSITION
-    @property
-    def modalities(self) -> tuple[str, ...]:
-        return self.spec.modalities
-
-    @property
-    def channels(self) -> int:
-        return self.spec.clip_shape(1)[0]
-
-    @property
-    def needs_every_input(self) -> bool:
-        return not self.spec.either_input
-
-    def missing_modalities(self, present: Any) -> list[str]:
-        return self.spec.missing_modalities(present)
-
-    def unstack(self, clips: Any) -> tuple[Any, Any]:
-        return None if self.inputs == "keypoints" else clips[:, :1], None if self.inputs == "silhouettes" else clips[
-            :, -2:
-        ]
-
-    # END
-
     @property
     def parts(self) -> int:
         raise NotImplementedError
