@@ -143,6 +143,8 @@ def assert_same_gradients(fast, plain, inputs):
         (lambda: Conv(16, 5, 1, norm=False, bias=True), [(2, 16, 2, 4, 3)]),
         (lambda: Conv(16, 32, stride=2), [(1, 16, 3, 32, 21)]),
         (lambda: Conv(64, 48, 1, stride=2), [(5, 64, 7, 6)]),
+        (lambda: Conv(6, 16, 1, stride=2), [(12, 6, 32, 22)]),
+        (lambda: Conv(2, 2, 1, stride=2), [(12, 2, 32, 22)]),
         (lambda: Conv(48, 64, 1), [(1, 48, 11, 10)]),
         (lambda: WFFM(16, 32, [2, 8, 5, 1], False), [(2, 16, 3, 16, 6)]),
         (lambda: WFFM(16, 16, [4, 4], True), [(1, 16, 4, 8, 11)]),

@@ -108,6 +108,8 @@ class _Direct(torch.autograd.Function):
         strides, padding = [1, stride, stride][-axes:], [size // 2 for size in weight.shape[2:]]
         geometry = [len(weight)], strides, padding, [1] * axes, False, [0] * axes, 1
         upstream = as_tensor(as_array(gradient), x.ndim)
+        if stride > 1 and weight.shape[-1] == 1:  # with channels last and few of them, oneDNN hangs or miscomputes
+            x, upstream = (tensor.clone(memory_format=torch.contiguous_format) for tensor in (x, upstream))
         return *torch.ops.aten.convolution_backward(upstream, x, weight, *geometry, needed), None
 
 
