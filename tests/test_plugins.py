@@ -1,6 +1,7 @@
 """A researcher's own models, losses and augmentations in training."""
 
 import json
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -52,6 +53,11 @@ def test_the_example_runs_from_the_installed_wheel(wheel_command, dataset, cli, 
     assert "'attention' is not registered" in error and "plug-in" in error
 
 
+def test_the_manual_quotes_the_example():
+    quoted = re.findall(r"```py\n(.*?)```", (EXAMPLES.parent / "docs/extending.md").read_text("utf-8"), re.S)
+    assert len(quoted) == 4 and all(block in (EXAMPLES / "attention.py").read_text("utf-8") for block in quoted)
+
+
 def test_an_installed_package_s_entry_point_is_loaded(tmp_path, monkeypatch):
     source = "import gaitfuse\n@gaitfuse.register_loss('norm')\ndef norm(embeddings, labels, power: int = 2): ...\n"
     write(tmp_path / "my_installed_losses.py", source)
@@ -96,7 +102,7 @@ class OddBuffers(nn.Module):
 class ProxyLoss(nn.Module):
     def __init__(self, classes: int, dim: int, noise: float = 0.1):
         super().__init__()
-        self.proxies, self.noise = nn.Parameter(torch.randn(classes, dim)), noise
+        self.proxies, self.noise = nn.Parameter(torch.randn(classes, dim)), noise * torch.rand(dim)
 
     def forward(self, embeddings, labels):
         noisy = embeddings.mean(1) + self.noise * torch.randn_like(embeddings[:, 0])

@@ -2,13 +2,16 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, NamedTuple
+from zlib import crc32
 
 import torch
 from torch import Tensor, nn
 
 from gaitfuse.errors import GaitfuseError, wrap_errors
+from gaitfuse.models.devices import seeded
 from gaitfuse.training.registry import LOSSES, Table
 
 
@@ -29,10 +32,10 @@ def needs_of(table: Table) -> set[str]:
 
 
 class Objective(nn.Module):
-    def __init__(self, table: Table, sizes: Sizes) -> None:
+    def __init__(self, table: Table, sizes: Sizes, seed: int = 0) -> None:
         super().__init__()
         self.weights = {name: values["weight"] for name, values in table.items() if values["weight"]}
-        self._losses = {name: _build_loss(name, table[name], sizes) for name in self.weights}
+        self._losses = {name: _build_loss(name, table[name], sizes, seed) for name in self.weights}
         self._needs = {name: LOSSES.registry[name].needs for name in self.weights}
         for name, loss in self._losses.items():
             if isinstance(loss, nn.Module):
@@ -44,7 +47,7 @@ class Objective(nn.Module):
         """The total, and the values to log. `versions` are the same walks, from each combination of modalities."""
         embeddings, labels = torch.cat(versions), labels.repeat(len(versions))
         extras = {"versions": versions, **(extras or {})}
-        terms, logged = [], {}
+        terms, logged = [], dict[str, Any]()
         for name, loss in self._losses.items():
             result = loss(embeddings, labels, **{need: extras[need] for need in self._needs[name]})
             value, statistics = result if isinstance(result, tuple) else (result, {})
@@ -56,7 +59,7 @@ class Objective(nn.Module):
         return torch.stack(terms).sum(), logged
 
 
-def _build_loss(name: str, values: Mapping[str, Any], sizes: Sizes) -> Callable[..., Any]:
+def _build_loss(name: str, values: Mapping[str, Any], sizes: Sizes, seed: int) -> Callable[..., Any]:
     component, settings = LOSSES.registry[name], LOSSES.keywords(name, values)
     for need in component.needs:
         if need == "frame_features" and not sizes.feature_sizes:
@@ -67,5 +70,8 @@ def _build_loss(name: str, values: Mapping[str, Any], sizes: Sizes) -> Callable[
         return partial(component.definition, **settings)
     if "classes" in component.supplied and not sizes.classes:
         raise GaitfuseError(f"simulated people never come twice, so loss.{name} must be 0")
-    with wrap_errors(f"loss {name}", "cannot be built", Exception):
-        return component.definition(**{size: getattr(sizes, size) for size in component.supplied}, **settings)
+    constructor: Any = component.definition
+    # A plug-in's may draw constants that no checkpoint holds, so it draws the same ones when a run resumes.
+    same_draws = nullcontext() if name in LOSSES.defaults else seeded(seed + crc32(name.encode()), torch.device("cpu"))
+    with same_draws, wrap_errors(f"loss {name}", "cannot be built", Exception):
+        return constructor(**{size: getattr(sizes, size) for size in component.supplied}, **settings)

@@ -12,7 +12,7 @@ from gaitfuse.models.pooled import follows_outline
 from gaitfuse.models.registry import is_builtin
 from gaitfuse.training.distributed import Distributed
 from gaitfuse.training.objective import Objective, Sizes, needs_of
-from gaitfuse.training.registry import Table
+from gaitfuse.training.recipe import Recipe
 from gaitfuse.training.sources import BatchSource
 
 _STRIPS = 8  # over which a frame's features are averaged, for the losses that take them
@@ -26,17 +26,17 @@ class TrainStep(nn.Module):
     """
 
     def __init__(
-        self, model: nn.Module, losses: Table, source: BatchSource, processes: Distributed, half: torch.dtype | None
+        self, model: nn.Module, recipe: Recipe, source: BatchSource, processes: Distributed, half: torch.dtype | None
     ) -> None:
         super().__init__()
         self.model: Any = model
         self._spec, self._processes, self._half = card_of(model).spec, processes, half
-        self._in_stages, self._needs = follows_outline(model), needs_of(losses)
+        self._in_stages, self._needs = follows_outline(model), needs_of(recipe.loss)
         self._takes_views = is_builtin(model) and self._spec.inputs == "both"
         self.encode: Callable[[Tensor], tuple[Tensor, list[Tensor]]] = self._encode
         """The costly part, which may be replaced by its compiled form."""
         sizes = Sizes(*self._spec.shape, source.classes, source.target_sizes, self._feature_sizes())
-        self.objective = Objective(losses, sizes)
+        self.objective = Objective(recipe.loss, sizes, recipe.seed)
 
     @torch.no_grad()
     def _feature_sizes(self) -> list[int]:

@@ -30,7 +30,7 @@ class Trainer:
         self.model, self._device = model, processes.device
         builtin, half = is_builtin(model), _half_precision(recipe, self._device, plain)
         compiled = not plain and should_compile(model, recipe) and can_compile(self._device)
-        self._step = TrainStep(model, recipe.loss, source, processes, half)
+        self._step = TrainStep(model, recipe, source, processes, half)
         if not any(weight.requires_grad for weight in model.parameters()):
             raise GaitfuseError(f"model {card_of(model).name}: has no parameters to train")
         if processes.size > 1 and self._device.type == "cuda" and not recipe.freeze_norm:
