@@ -35,6 +35,7 @@ from .training.loop import train as train
 from .training.registry import register_augmentation as register_augmentation
 from .training.registry import register_loss as register_loss
 from .video.front_end import FrontEnd as FrontEnd
+from .video.tracks import Track as Track
 from .walk import Walk as Walk
 
 __version__: str

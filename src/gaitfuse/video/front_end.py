@@ -8,16 +8,19 @@ import threading
 import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, TypeVar
 
+import cv2
 import numpy as np
 
 from gaitfuse.errors import NoWalkError, require_extra, warn
 from gaitfuse.files import PathLike, as_path
 from gaitfuse.progress import ProgressTask
+from gaitfuse.video.tracks import Track
 from gaitfuse.walk import Walk
 
 if TYPE_CHECKING:
@@ -147,6 +150,22 @@ class FrontEnd:
         """Load the models now, so that a failure to load is not reported as a video's fault."""
         require_extra("video", "av")
         _ = self._models
+
+    def tracks(self, video: PathLike) -> Iterator[Track]:
+        """Everyone who is seen in a video."""
+        from gaitfuse.video.decoding import Video
+
+        with suppress(NoWalkError):
+            for walk, boxes in self.sightings(video):
+                assert walk.frames is not None and walk.seconds is not None and walk.track is not None
+                left, top, right, bottom = boxes[len(boxes) // 2].clip(0).astype(int)
+                with Video(as_path(video)) as opened:
+                    image = next(each.image for each in opened.frames() if each.number >= walk.frames[len(walk) // 2])
+                crop, times = (
+                    cv2.resize(image[top:bottom, left:right], (64, 128)),
+                    np.linspace(*walk.seconds, len(walk)),
+                )
+                yield Track(walk.source, walk.track, walk.frames, times, boxes, crop, [walk])
 
     def sightings(self, path: PathLike) -> Iterator[Sighting]:
         """The video's walks in the order in which they start, which is that of their track numbers.
