@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import files, networks, searching, video
+from benchmarks import files, networks, searching, sharing, video
 from gaitfuse.threads import usable_cores
 
 JOBS = {
@@ -13,6 +13,7 @@ JOBS = {
     "train": networks.training,
     "gpu": networks.on_a_gpu,
     "long-walk": networks.long_walks,
+    "two-jobs": sharing.two_jobs,
     "maps": files.maps,
     "loader": files.loader,
     "import": files.importing,

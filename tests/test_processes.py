@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -65,3 +66,32 @@ def test_code_compiles_where_no_cache_can_be_written(monkeypatch):
 
     monkeypatch.setattr("numba.core.caching.os.makedirs", refuse)
     assert jit()(lambda number: number + 1)(1) == 2
+
+
+def run_with_default_openmp(script, **variables):
+    clean = {name: value for name, value in os.environ.items() if not name.startswith(("OMP_", "GOMP_", "KMP_"))}
+    return subprocess.run([sys.executable, "-c", script], env=clean | variables, capture_output=True, text=True)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs GNU OpenMP")
+def test_idle_threads_spin_only_briefly():
+    report = run_with_default_openmp("import gaitfuse, torch", OMP_DISPLAY_ENV="VERBOSE").stderr
+    assert int(re.search(r"GOMP_SPINCOUNT = '(\d+)'", report)[1]) <= 30_000  # a tenth of OpenMP's default
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs GNU OpenMP")
+def test_after_torch_has_loaded_a_second_team_of_threads_ends_the_spinning():
+    script = """if True:
+        import os, time, torch
+        torch.set_num_threads(2)
+        torch.ones(1 << 18)
+        before = len(os.listdir("/proc/self/task"))
+        import gaitfuse
+        for _ in range(500):
+            if len(os.listdir("/proc/self/task")) == before + 2:
+                raise SystemExit
+            time.sleep(0.01)
+        raise SystemExit("no second team")
+    """
+    ended = run_with_default_openmp(script)
+    assert ended.returncode == 0, ended.stderr

@@ -5,6 +5,9 @@ The public names are listed in `__init__.pyi`. Each loads on first use, so that 
 
 import lazy_loader
 
+from gaitfuse.openmp import limit_spinning
+
+limit_spinning()  # before torch loads
 _load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 

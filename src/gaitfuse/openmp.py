@@ -1,0 +1,26 @@
+"""How long OpenMP's idle threads spin before they sleep.
+
+By default they spin for milliseconds, and two jobs on the same cores then spend most of their time waiting for each
+other. The user's own `OMP_WAIT_POLICY`, `GOMP_SPINCOUNT` or `KMP_BLOCKTIME` takes precedence.
+"""
+
+import os
+import sys
+import threading
+
+_BRIEF_SPIN = {"GOMP_SPINCOUNT": "3000", "KMP_BLOCKTIME": "0"}  # for GNU's OpenMP, and for LLVM's and Intel's
+
+
+def limit_spinning() -> None:
+    if os.environ.keys() & {"OMP_WAIT_POLICY", *_BRIEF_SPIN}:
+        return
+    os.environ.update(_BRIEF_SPIN)
+    if "torch" in sys.modules and sys.platform == "linux":
+        # OpenMP has read the environment already. GNU's also spins briefly whenever it has more threads than cores.
+        threading.Thread(target=_hold_idle_threads, name="gaitfuse-openmp", daemon=True).start()
+
+
+def _hold_idle_threads() -> None:
+    """Each thread that runs a parallel operation gets a team of its own, which lasts as long as it does."""
+    sys.modules["torch"].ones(1 << 17, device="cpu")
+    threading.Event().wait()
