@@ -71,7 +71,7 @@ def lay_out(text):
     if "team.db" in text:
         with Gallery.open("team.db") as gallery:
             for number, walks in enumerate(people):
-                gallery.enroll(str(number), walks[:3])
+                gallery.enroll(str(number), walks[:3], chosen=True)
 
 
 @pytest.mark.filterwarnings("ignore::gaitfuse.errors.GaitfuseWarning")

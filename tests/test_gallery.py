@@ -1,18 +1,36 @@
+import multiprocessing
 import os
+import pickle
+import shutil
 import sqlite3
 import stat
 import subprocess
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
 
 import numpy as np
 import pytest
 from helpers import COMMAND, masks_of, write, write_images
+from poor_walks import POOR_WALKS
+from synthetic_site import enrol, site_recognizer, site_walks
 
-from gaitfuse import GaitfuseError, Gallery, Recognizer, create_model, distances, read_walks
+from gaitfuse import (
+    Dataset,
+    GaitfuseError,
+    Gallery,
+    Recognizer,
+    SeveralPeopleError,
+    Walk,
+    create_model,
+    distances,
+    read_walks,
+    verify,
+    write_dataset,
+)
 from gaitfuse.errors import GaitfuseWarning
-from gaitfuse.gallery.calibration import calibrate, fit_threshold
-from gaitfuse.gallery.index import Index
 from gaitfuse.simulation.walkers import simulate_person
 
 HOSTILE = "Ada'); DROP TABLE walks;-- <script>alert(1)</script> [bold] =1+1 ../{x} $\\q$"
@@ -20,7 +38,8 @@ HOSTILE = "Ada'); DROP TABLE walks;-- <script>alert(1)</script> [bold] =1+1 ../{
 
 @pytest.fixture(scope="module")
 def people():
-    return {name: simulate_person(number, seed=11, frames=25) for number, name in enumerate(["ada", "bo", "cy", "di"])}
+    names = enumerate(["ada", "bo", "cy", "di"])
+    return {name: [replace(walk, person=name) for walk in simulate_person(n, seed=11, frames=25)] for n, name in names}
 
 
 @pytest.fixture(scope="module")
@@ -36,12 +55,16 @@ def gallery(people, recognizer, tmp_path):
         yield opened
 
 
-def test_matches_are_the_exact_nearest(gallery, people, recognizer):
+def test_matches_give_the_nearest_people_and_their_walks(gallery, people, recognizer):
     probes = [walks[7] for walks in people.values()]
+    enrolled = {name: recognizer.embed(people[name][:5]) for name in gallery.people()}
     for match, probe in zip(gallery.identify(probes), recognizer.embed(probes), strict=True):
-        expected = {name: distances(probe[None], recognizer.embed(people[name][:5])).min() for name in gallery.people()}
-        assert [each.person for each in match.candidates] == sorted(expected, key=expected.get)
-        assert [each.distance for each in match.candidates] == pytest.approx(sorted(expected.values()))
+        assert [each.distance for each in match.candidates] == sorted(each.distance for each in match.candidates)
+        for candidate in match.candidates:
+            own = distances(probe[None], enrolled[candidate.person])[0]
+            assert 0.8 * own.min() < candidate.distance <= own.min() + 1e-6
+            assert gallery.walk(candidate.walk).view == people[candidate.person][own.argmin()].view
+        assert (match.reason is None) == (match.person is not None) and match.camera == "090"
         assert match.person == (match.candidates[0].person if match.candidates[0].distance <= match.threshold else None)
 
 
@@ -55,18 +78,10 @@ def test_either_modality_is_enough(gallery, people):
     assert from_silhouettes.candidates[0].person == "cy" and len(from_keypoints.candidates) == 3
 
 
-def test_the_threshold_allows_for_the_gallery_s_size():
-    rng = np.random.default_rng(0)
-    threshold = fit_threshold(rng.lognormal(0, 0.2, 100_000))
-    for people in (1, 10, 200):
-        named = rng.lognormal(0, 0.2, (20_000, people)).min(1) <= threshold.distance(people)
-        assert named.mean() == pytest.approx(0.03, abs=0.006)
-
-
 def test_enrolling_is_all_or_nothing_and_adds_no_duplicates(gallery, people, cli, tmp_path):
     assert gallery.enroll(" ada ", people["ada"][3:7]) == 2
     with pytest.raises(GaitfuseError, match="enrolled as 'bo'"):
-        gallery.enroll("di", [*people["di"], replace(people["bo"][0], person="")])
+        gallery.enroll("di", [*people["di"], people["bo"][0]], chosen=True)
     listed = cli("gallery", "list", "--gallery", tmp_path / "people.db", "--json").json
     assert listed == [{"person": "ada", "walks": 7}, {"person": "bo", "walks": 5}, {"person": "cy", "walks": 5}]
     assert stat.S_IMODE((tmp_path / "people.db").stat().st_mode) == 0o600
@@ -74,14 +89,14 @@ def test_enrolling_is_all_or_nothing_and_adds_no_duplicates(gallery, people, cli
 
 def test_forgetting_leaves_no_trace(gallery, people, recognizer, cli, tmp_path):
     walk = people["di"][0]
-    gallery.enroll(HOSTILE, people["di"])
+    gallery.enroll(HOSTILE, people["di"], chosen=True, consent="signed form 8812")
     arrays = walk.keypoints.tobytes(), zlib.compress(walk.silhouettes.tobytes(), 1), recognizer.embed([walk]).tobytes()
-    pieces = [HOSTILE.encode(), *(array[start : start + 32] for array in arrays for start in (100, 900))]
-    assert sum(piece in (tmp_path / "people.db").read_bytes() for piece in pieces) >= 6  # one may span two pages
+    pieces = [HOSTILE.encode(), b"form 8812", *(array[start : start + 32] for array in arrays for start in (100, 900))]
+    assert sum(piece in (tmp_path / "people.db").read_bytes() for piece in pieces) >= 7  # one may span two pages
     assert cli("gallery", "forget", HOSTILE, "--gallery", tmp_path / "people.db", "--json").json["walks"] == 15
     assert not any(piece in file.read_bytes() for piece in pieces for file in tmp_path.iterdir())
     assert {each.person for each in gallery.identify([walk])[0].candidates} == {"ada", "bo", "cy"}  # though still open
-    assert "nobody named 'Bo'" in cli("gallery", "forget", "Bo", "--gallery", tmp_path / "people.db").error
+    assert "nobody named 'Bob'" in cli("gallery", "forget", "Bob", "--gallery", tmp_path / "people.db").error
 
 
 def test_another_model_embeds_the_stored_walks_again(gallery, people, tmp_path):
@@ -91,28 +106,9 @@ def test_another_model_embeds_the_stored_walks_again(gallery, people, tmp_path):
         with pytest.warns(GaitfuseWarning, match="15 walks were enrolled with another model"):
             (match,) = other.identify([probe])
         assert (match.person, match.candidates[0].distance) == ("bo", 0)
+    gallery.close()
     with pytest.warns(GaitfuseWarning, match="another model"):
         assert gallery.identify([probe]) == before
-
-
-def test_calibration_is_kept_and_used(gallery, people, cli, tmp_path):
-    shipped = gallery.identify(people["di"][:1])[0].threshold
-    found = cli("gallery", "calibrate", "--gallery", tmp_path / "people.db", "--json").json
-    assert (found["people"], found["probes"]) == (3, 15) and found["strangers_named"] <= 20 and found["misnamed"] <= 20
-    assert gallery.identify(people["di"][:1])[0].threshold == found["threshold"] != shipped
-
-
-def test_a_calibrated_threshold_holds_for_strangers_it_never_saw(recognizer):
-    walks = [simulate_person(number, seed=5, frames=26)[:5] for number in range(30)]
-    embeddings, rng, named = np.array([recognizer.embed(own) for own in walks]), np.random.default_rng(0), []
-    for _ in range(40):
-        enrolled, strangers = np.split(rng.permutation(embeddings), [4])
-        index = Index(recognizer.shape)
-        for number, embedding in enumerate(np.concatenate(enrolled)):
-            index.append(number, str(number // 5), embedding)
-        nearest = distances(np.concatenate(strangers), np.concatenate(enrolled)).min(1)
-        named.append(np.mean(nearest <= calibrate(index)[1].threshold))
-    assert 0 < np.mean(named) < 0.07
 
 
 def test_commands_take_mask_folders_and_pose_files(people, cli, tmp_path):
@@ -142,9 +138,17 @@ def test_a_careless_enrolment_is_refused(gallery, people, recognizer, cli, tmp_p
     walk = people["di"][0]
     for call, message in [
         (lambda: gallery.enroll("Unknown", walk), "the answer for a stranger"),
-        (lambda: gallery.enroll("all", [walk, people["bo"][9]]), "labelled sim11-0001, sim11-0003"),
-        (lambda: gallery.enroll("di", replace(walk, silhouettes=0 * walk.silhouettes, keypoints=None)), "nobody"),
-        (lambda: gallery.enroll("di", replace(walk, silhouettes=None, keypoints=np.nan * walk.keypoints)), "nobody"),
+        (lambda: gallery.enroll("all", [walk, people["bo"][9]]), "labelled bo, di"),
+        (lambda: gallery.enroll("eve", walk), "is labelled 'di', and not 'eve'"),
+        (lambda: gallery.enroll("\u200b", walk), "is no name"),
+        (
+            lambda: gallery.enroll("di", replace(walk, silhouettes=0 * walk.silhouettes, keypoints=None)),
+            "cannot be enrolled",
+        ),
+        (
+            lambda: gallery.enroll("di", replace(walk, silhouettes=None, keypoints=np.nan * walk.keypoints)),
+            "cannot be enrolled",
+        ),
         (lambda: gallery.enroll([walk], "di"), "name is text"),
         (lambda: gallery.enroll("di", "di.mp4"), "read_walks"),
         (lambda: recognizer.embed([[walk]]), "read_walks"),
@@ -154,8 +158,6 @@ def test_a_careless_enrolment_is_refused(gallery, people, recognizer, cli, tmp_p
     first, second = (write(tmp_path / f"{name}.npy", walk.silhouettes) for name in "ab")
     assert "name first" in cli("enroll", first, second, "--gallery", tmp_path / "people.db").error
     assert gallery.people() == ["ada", "bo", "cy"]
-    with pytest.warns(GaitfuseWarning, match="'Bo' and 'bo'"):
-        gallery.enroll("Bo", people["bo"][9])
 
 
 def test_a_tilde_is_the_user_s_home(walk, cli, monkeypatch, tmp_path):
@@ -179,7 +181,7 @@ def test_a_name_cannot_command_the_terminal(walk, cli, tmp_path):
 
 def test_a_name_in_any_script_prints_in_any_locale(walk, tmp_path):
     with Gallery.open(tmp_path / "a.db", Recognizer.load("gei")) as gallery:
-        gallery.enroll("李", [walk])
+        gallery.enroll("李", [walk], chosen=True)
     command = [*COMMAND, "gallery", "list", "--gallery", tmp_path / "a.db"]
     assert b"\\u674e" in subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "ascii"})
 
@@ -191,3 +193,244 @@ def test_another_program_s_database_is_left_alone(tmp_path):
     with pytest.raises(GaitfuseError, match="not a gaitfuse gallery"):
         Gallery.open(tmp_path / "other.db", Recognizer.load("gei"))
     assert (tmp_path / "other.db").read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    "command", [["list"], ["forget", "ada"], ["walks"], ["calibrate"], ["adapt", "--reset"], ["set"]]
+)
+def test_only_enrolment_makes_a_gallery(command, cli, tmp_path):
+    (tmp_path / "empty.db").touch()
+    for name, cause in {"empty.db": "is empty", "typo.db": "does not exist"}.items():
+        assert cause in cli("gallery", *command, "--gallery", tmp_path / name).error
+    assert [(file.name, file.stat().st_size) for file in tmp_path.iterdir()] == [("empty.db", 0)]
+
+
+def test_a_mistyped_gallery_is_an_error_and_leaves_no_file(tmp_path):
+    gallery, walks = Gallery.open(tmp_path / "new/typo?#%20.db", site_recognizer()), site_walks([0], ["door"])
+    for call in (gallery.identify, gallery.adapt, gallery.test, lambda _: gallery.calibrate()):
+        with pytest.raises(GaitfuseError, match="does not exist"):
+            call(walks)
+    with pytest.raises(GaitfuseError, match="labelled"):
+        gallery.enroll("ada", walks)
+    assert gallery.people() == [] and not list(tmp_path.iterdir())
+    assert gallery.enroll("p0", walks) == 2 and gallery.path.exists()
+
+
+def _enrol_and_identify(gallery, person):
+    walks = site_walks([person])
+    return gallery.enroll(f"p{person}", walks, chosen=True), {match.person for match in gallery.identify(walks)}
+
+
+def test_one_gallery_serves_many_threads(tmp_path):
+    def work(person):
+        result = _enrol_and_identify(gallery, person)
+        if person % 4 == 0:
+            gallery.forget(f"p{person}")
+        return result
+
+    gallery = Gallery.open(tmp_path / "people.db", site_recognizer())
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(work, range(40))) == [(6, {f"p{person}"}) for person in range(40)]
+    assert len(gallery.walks()) == 30 * 6
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_gallery_survives_pickling_and_a_fork_beside_a_writer(tmp_path):
+    gallery = Gallery.open(tmp_path / "people.db", site_recognizer())
+    _enrol_and_identify(gallery, 0)
+    assert gallery.recognizer.embed(site_walks([0]))[0].tobytes()[:32] not in pickle.dumps(gallery)
+    fork = multiprocessing.get_context("fork")
+    with ThreadPoolExecutor(1) as threads:
+        writer = threads.submit(enrol, gallery, range(10, 30))
+        children = [fork.Process(target=_enrol_and_identify, args=(gallery, person)) for person in (1, 2, 3)]
+        for child in children:
+            child.start()
+        assert _enrol_and_identify(pickle.loads(pickle.dumps(gallery)), 4) == (6, {"p4"})
+        for child in children:
+            child.join(60)
+        writer.result()
+    assert [child.exitcode for child in children] == [0, 0, 0] and len(gallery.people()) == 25
+    assert gallery.identify(site_walks([2]))[0].person == "p2"
+
+
+@pytest.fixture
+def version_1(tmp_path):
+    """A gallery as release 0.2.0 wrote it, its model and its walks."""
+    folder = shutil.copytree(Path(__file__).parent / "formats/v1", tmp_path / "v1")
+    return folder / "people.db", Recognizer.load(folder / "run"), Dataset(folder / "data")
+
+
+def _format_version(path):
+    with sqlite3.connect(path) as db:
+        return db.execute("PRAGMA user_version").fetchone()[0]
+
+
+def test_spellings_in_an_old_gallery_are_one_person(version_1):
+    path, recognizer, walks = version_1
+    with sqlite3.connect(path) as db:
+        db.executemany(
+            "UPDATE walks SET person = ? WHERE id = ?", [("Zoë K", 1), ("zoë\u00a0k", 2), ("ZOË  K\u200b", 3)]
+        )
+    gallery = Gallery.open(path, recognizer)
+    assert gallery.people() == ["Zoë K", "b", "c"] and len(gallery.walks("zoë k")) == 3
+    assert [match.person for match in gallery.identify(walks)] == ["Zoë K"] * 3 + ["b", "c", "c"]
+    assert gallery.forget("zoe\u0308 k") == 3 and "ë".encode() not in b"".join(
+        name.encode() for name in gallery.people()
+    )
+    assert [walk.number for walk in gallery.walks()] == [4, 5, 6]
+
+
+def test_an_old_gallery_is_migrated_only_when_that_is_needed(version_1, walk):
+    path, recognizer, walks = version_1
+    gallery, content = Gallery.open(path, recognizer), path.read_bytes()
+    before = gallery.identify(walks)
+    assert path.read_bytes() == content and gallery.walks()[0].enrolled is None
+    gallery.false_names = 0.03
+    assert _format_version(path) == 2 and Gallery.open(path, recognizer).identify(walks) == before
+    assert gallery.enroll("d", replace(walk, person=""), chosen=True) == 1 and gallery.walks("d")[0].camera == "090"
+
+
+def test_a_read_only_old_gallery_works_even_with_another_model(version_1, monkeypatch):
+    path, _, walks = version_1
+    content, connect = path.read_bytes(), sqlite3.connect
+    # Permissions do not bind the superuser, so SQLite is told what it would otherwise find.
+    monkeypatch.setattr(
+        sqlite3, "connect", lambda name, *rest, **keys: connect(name.replace("=rw", "=ro"), *rest, **keys)
+    )
+    gallery = Gallery.open(path, "gei")
+    with pytest.warns(GaitfuseWarning, match="embedded again"):
+        assert [match.person for match in gallery.identify(walks)] == list("aabbcc")
+    assert len(gallery.identify(walks)) == 6
+    with pytest.raises(GaitfuseError, match="readonly"):
+        gallery.forget("a")
+    assert path.read_bytes() == content
+
+
+def test_a_gallery_of_format_version_2_opens_whole(tmp_path):
+    """Never regenerate the file. It was made as `synthetic_site` describes: enrolled, adapted and calibrated."""
+    gallery = Gallery.open(shutil.copy(Path(__file__).parent / "formats/v2/people.db", tmp_path), site_recognizer())
+    first, (match,) = gallery.walks()[0], gallery.identify(site_walks([1], ["hall"], [9]))
+    assert (first.person, first.camera, first.consent, first.enrolled[:2]) == ("p0", "door", "signed", "20")
+    assert (match.person, match.adapted, gallery.false_names, len(gallery.people())) == ("p1", True, 0.05, 6)
+    assert (match.candidates[0].distance, match.threshold) == pytest.approx((0.6771, 1.0851), abs=1e-3)
+
+
+def test_walks_are_listed_removed_and_renamed(gallery, people, cli):
+    option, started = ("--gallery", gallery.path), datetime.now(UTC).replace(microsecond=0)
+    assert gallery.enroll("BO", people["bo"][7], consent="form 12") == 1
+    *_, last = cli("gallery", "walks", "Bo", *option, "--json").json
+    assert (last["person"], last["camera"], last["consent"], last["kind"]) == ("bo", "090", "form 12", "both")
+    assert started <= datetime.fromisoformat(last["enrolled"]) <= datetime.now(UTC)
+    assert gallery.identify(people["bo"][7])[0].candidates[0].distance == 0
+    assert "no walk number 99" in cli("gallery", "remove", last["number"], 99, *option).error
+    cli("gallery", "remove", last["number"], *option)
+    assert (
+        gallery.identify(people["bo"][7])[0].candidates[0].distance > 0 and b"form 12" not in gallery.path.read_bytes()
+    )
+    assert "already has someone" in cli("gallery", "rename", "bo", "ADA", *option).error
+    cli("gallery", "rename", "bo", "Bo Li", *option)
+    assert gallery.identify(people["bo"][0])[0].person == "Bo Li"
+
+
+def test_enrolling_again_adds_a_camera_and_a_note(tmp_path):
+    gallery, walks = Gallery.open(tmp_path / "people.db", site_recognizer()), site_walks([0], ["door"], [0])
+    gallery.enroll("p0", replace(walks[0], view=""))
+    assert gallery.enroll("p0", walks, consent="signed") == 0
+    assert [(walk.camera, walk.consent) for walk in gallery.walks()] == [("door", "signed")]
+
+
+def test_probes_are_never_enrolled(people, cli, tmp_path):
+    rows = ["person,role,poses"]
+    for name, spelling, role in (
+        ("ada", "Ada", "gallery"),
+        ("ada", "ada", "probe"),
+        ("bo", "bo", ""),
+        ("cy", "cy", "probe"),
+    ):
+        rows.append(f"{spelling},{role},{write(tmp_path / f'{len(rows)}.npy', people[name][len(rows)].keypoints)}")
+    manifest = write(tmp_path / "walks.csv", "\n".join(rows))
+    cli("data", "import", manifest, tmp_path / "data")
+    for source in (manifest, tmp_path / "data"):
+        option = "--gallery", tmp_path / f"{source.stem}.db"
+        assert cli("enroll", "ADA", source, *option, "--json").json["walks"] == 1
+        assert "as a probe" in cli("enroll", "cy", source, *option).error
+        everyone = cli("gallery", "enroll-all", source, *option, "--json").json
+        assert [tuple(each.values()) for each in everyone] == [("Ada", 1, 0), ("bo", 1, 1)]
+
+
+def test_a_track_is_chosen_by_its_number(people, cli, tmp_path):
+    tracks = [replace(people[name][2], person="", source="hall.mp4", track=n) for name, n in (("ada", 7), ("bo", 3))]
+    data, option = write_dataset(tracks, tmp_path / "data").path, ("--gallery", tmp_path / "a.db")
+    assert "--track 3 (frames 0 to 24)" in cli("enroll", "bo", data, *option).error
+    assert "no track 2" in cli("enroll", "bo", data, "--track", 2, *option).error
+    cli("enroll", "bo", data, "--track", 3, *option)
+    assert [(m["track"], m["person"]) for m in cli("identify", data, *option, "--json").json] == [(7, None), (3, "bo")]
+
+
+def test_enrolment_refuses_someone_else_until_told(gallery, people):
+    nearly_bo = replace(
+        people["bo"][2], person="", silhouettes=people["bo"][2].silhouettes[1:], keypoints=None, frames=None
+    )
+    with pytest.raises(GaitfuseError, match="seems to show 'bo', who is enrolled"):
+        gallery.enroll("eve", nearly_bo)
+    two = [replace(walk, person="") for walk in (people["di"][2], people["ada"][7])]
+    with pytest.raises(SeveralPeopleError, match="another person"):
+        Gallery.open(gallery.path.with_name("new.db"), gallery.recognizer).enroll("di", two)
+    with pytest.raises(SeveralPeopleError, match="unlike ada's walks"):
+        Gallery.open(path := gallery.path.with_name("ada.db"), gallery.recognizer).enroll("ada", two[1])
+        Gallery.open(path, gallery.recognizer).enroll("ada", two[0])
+    assert gallery.enroll("eve", nearly_bo, chosen=True) == 1
+
+
+def test_two_people_about_equally_near_is_a_reason(people, recognizer, tmp_path):
+    gallery, walk = Gallery.open(tmp_path / "a.db", recognizer), people["bo"][2]
+    twin = walk.silhouettes.copy()
+    twin[0, 0, 0] += 1
+    for name, silhouettes in {"bo": walk.silhouettes, "twin": twin}.items():
+        gallery.enroll(name, Walk(silhouettes), chosen=True)
+    (match,) = gallery.identify(Walk(walk.silhouettes[:-6]))
+    assert match.person is None and "about equally near" in match.reason
+    assert match.threshold < match.candidates[0].distance < 0.5
+
+
+def test_a_poor_walk_is_unknown_refused_and_gets_no_verdict(gallery, people, recognizer):
+    rng, good = np.random.default_rng(0), people["ada"][2]
+    poor = [replace(spoil(good, rng), person="") for spoil in POOR_WALKS.values()]
+    for walk, match in zip(poor, gallery.identify(poor, false_names=0.25), strict=True):
+        assert (match.person, match.reason, len(match.candidates)) == (None, gallery.problem(walk), 3)
+        with pytest.raises(GaitfuseError, match="cannot be enrolled"):
+            gallery.enroll("ada", walk, chosen=True)
+    result = verify(poor[2], poor[2], recognizer)
+    assert result["same"] is None and "no legs" in result["reason"]
+    with pytest.warns(GaitfuseWarning, match="not enrolled: .*no legs"):
+        assert gallery.enroll("ada", [poor[2], people["ada"][7]]) == 1
+
+
+def test_verify_is_a_gallery_of_one(people, recognizer, tmp_path):
+    (gallery := Gallery.open(tmp_path / "a.db", recognizer)).enroll("ada", people["ada"][:3])
+    for probe in (people["ada"][7], people["bo"][2]):
+        (match,), result = gallery.identify(probe), verify(people["ada"][:3], probe, recognizer)
+        assert list(result.values()) == [match.candidates[0].distance, match.threshold, match.person == "ada", None]
+    file = write(tmp_path / "ada.npy", people["ada"][2].keypoints)
+    assert verify(str(file), file, recognizer)["same"] and "no threshold" in verify(*people["ada"][:2], "gei")["reason"]
+
+
+def test_the_rate_of_false_names_can_be_set(gallery, people, cli, tmp_path):
+    def threshold(*options):
+        return cli("identify", file, "--gallery", gallery.path, *options, "--json").json[0]["threshold"]
+
+    file = write(tmp_path / "ada.npy", people["ada"][7].silhouettes)
+    strict = threshold("--false-names", "0.1%")
+    assert strict < threshold()
+    cli("gallery", "set", "--false-names", 0.001, "--gallery", gallery.path)
+    assert threshold() == strict and gallery.false_names == 0.001
+    assert "--false-names is a share" in cli("identify", file, "--gallery", gallery.path, "--false-names", 3).error
+
+
+def test_a_folder_named_after_a_camera_is_that_camera(gallery, people, cli, tmp_path):
+    files = [write(tmp_path / name / "a.npy", people["ada"][7].keypoints) for name in ("045", "misc")]
+    assert [m["camera"] for m in cli("identify", *files, "--gallery", gallery.path, "--json").json] == ["045", None]
+    assert (
+        cli("identify", files[0], "--camera", "Door", "--gallery", gallery.path, "--json").json[0]["camera"] == "Door"
+    )

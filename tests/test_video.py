@@ -178,6 +178,7 @@ def test_enrolling_several_people_is_refused_until_one_is_picked(stand_ins, cli,
     error = cli("enroll", "bo", film(tmp_path / "in-turn.mp4", 8, in_turn(BLUE)), *gallery).error
     assert "different clothes" in error and "--track 2 (frames 1" in error
     assert "no track 3" in cli("enroll", "bo", tmp_path / "in-turn.mp4", "--track", 3, *gallery).error
+    gallery = ["--gallery", tmp_path / "other.db"]  # every drawn figure walks as Ada's does
     assert cli("enroll", "bo", tmp_path / "in-turn.mp4", "--track", 2, *gallery, "--json").json["walks"] == 1
 
 

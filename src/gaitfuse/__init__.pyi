@@ -1,5 +1,6 @@
 from .api.ablate import ablate as ablate
 from .api.evaluate import evaluate as evaluate
+from .api.people import verify as verify
 from .api.read import read_walks as read_walks
 from .data.from_walks import write_dataset as write_dataset
 from .data.store import Dataset as Dataset
@@ -20,7 +21,7 @@ from .evaluation.protocols import register_protocol as register_protocol
 from .features.alignment import align_silhouettes as align_silhouettes
 from .features.maps import skeleton_maps as skeleton_maps
 from .gallery.gallery import Gallery as Gallery
-from .gallery.gallery import Match as Match
+from .gallery.results import Match as Match
 from .inference.recognizer import Recognizer as Recognizer
 from .models.pooled import PooledModel as PooledModel
 from .models.registry import create_model as create_model

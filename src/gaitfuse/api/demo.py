@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from gaitfuse.data.simulated import simulate_dataset
-from gaitfuse.evaluation.evaluation import evaluate_model
+from gaitfuse.evaluation.evaluator import evaluate_model
 from gaitfuse.files import lock_directory
 from gaitfuse.gallery.gallery import Gallery
 from gaitfuse.inference.recognizer import Recognizer
@@ -37,14 +37,13 @@ def identification_tour(out: Path, recognizer: Recognizer) -> dict[str, Any]:
         names, probes, results = [*_ENROLLED, *[None] * _STRANGERS], [], []
         with Gallery.open(out / "people.db", recognizer) as gallery:
             for number, name in enumerate(names):
-                walks = [walk for walk in simulate_person(number) if walk.condition != "changed"]
+                walks = [replace(walk, person="") for walk in simulate_person(number) if walk.condition != "changed"]
                 if name:
                     gallery.enroll(name, [walk for walk in walks if walk.view in _ENROLLED_VIEWS])
                 later = [walk for walk in walks if walk.view in _PROBE_VIEWS and walk.condition == "again"]
                 probes += [
                     (name, replace(walk, source=f"{name or 'a stranger'} at {int(walk.view)}°")) for walk in later
                 ]
-            gallery.calibrate()
             page = MatchReport(gallery)
             for (name, walk), match in zip(probes, gallery.identify(walk for _, walk in probes), strict=True):
                 page.add(walk, match)
@@ -56,10 +55,11 @@ def identification_tour(out: Path, recognizer: Recognizer) -> dict[str, Any]:
                         "person": match.person,
                         "nearest": nearest.person,
                         "distance": nearest.distance,
+                        "threshold": match.threshold,
                     }
                 )
         page.write(out / "report.html", simulated=True)
-    return {"simulated": True, "walks": results, "threshold": match.threshold, "report": str(out / "report.html")}
+    return {"simulated": True, "walks": results, "report": str(out / "report.html")}
 
 
 def training_tour(out: Path, device: str) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from gaitfuse.cli import data, model, people, research
+from gaitfuse.cli import data, gallery, model, people, research
 from gaitfuse.cli.common import command_group
 from gaitfuse.cli.messages import FLAGS, messages_on_stderr, print_message
 from gaitfuse.errors import GaitfuseError, printable
@@ -18,7 +18,7 @@ for job in (people.demo, people.enroll, people.identify, people.verify, people.e
     app.command()(job)
 for job in (research.train, research.evaluate, research.ablate):
     app.command()(job)
-app.add_typer(people.gallery_commands, name="gallery")
+app.add_typer(gallery.commands, name="gallery")
 app.add_typer(data.commands, name="data")
 app.add_typer(model.commands, name="model")
 

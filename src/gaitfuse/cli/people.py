@@ -12,18 +12,12 @@ from gaitfuse.cli.common import (
     Json,
     Model,
     Overwrite,
-    command_group,
     exit_on_failures,
     load_recognizer,
     show,
 )
+from gaitfuse.cli.gallery import Camera, Consent, FalseNames, Force, GalleryPath, Inputs, camera_reader, open_gallery
 from gaitfuse.cli.reader_options import ReaderOptions, VideoOptions, with_reader_options
-
-Inputs = Annotated[
-    list[Path], typer.Argument(metavar="INPUT...", help="Videos, mask folders, pose files or data sets.")
-]
-GalleryPath = Annotated[Path, typer.Option("--gallery", metavar="FILE")]
-gallery_commands = command_group("List, erase and calibrate enrolled people.")
 
 
 def demo(
@@ -45,11 +39,16 @@ def demo(
     else:
         result = identification_tour(out, load_recognizer(model, device))
         rows = (
-            (walk["source"], walk["person"] or UNKNOWN, walk["nearest"], f"{walk['distance']:.2f}")
+            (
+                walk["source"],
+                walk["person"] or UNKNOWN,
+                walk["nearest"],
+                f"{walk['distance']:.2f}",
+                f"{walk['threshold']:.2f}",
+            )
             for walk in result["walks"]
         )
-        text = table(("simulated walker", "answer", "nearest", "distance"), rows)
-        text += f"\nA name needs a distance of {result['threshold']:.2f} or less."
+        text = table(("simulated walker", "answer", "nearest", "distance", "threshold"), rows)
     show(result, f"{text}\n\nOpen {result['report']}", json)
 
 
@@ -60,16 +59,19 @@ def enroll(
     inputs: Inputs,
     gallery: GalleryPath,
     tracks: Annotated[
-        list[int] | None, typer.Option("--track", metavar="N", help="Take only this walk of the video.")
+        list[int] | None, typer.Option("--track", metavar="N", help="Take only this track of the recording.")
     ] = None,
+    camera: Camera = "",
+    consent: Consent = "",
+    chosen: Force = False,
     model: Model = "default",
     json: Json = False,
 ) -> None:
     """Add a person's walks to a gallery, with their consent."""
     from gaitfuse.api.people import enroll
 
-    reader = reading.reader()
-    result = enroll(person, inputs, gallery, tracks or (), reader, load_recognizer(model, reading.device))
+    reader, people = camera_reader(reading, camera), open_gallery(gallery, model, reading.device, may_be_new=True)
+    result = enroll(person, inputs, people, reader, tracks=tracks or (), chosen=chosen, consent=consent)
     show(result, "{person}: {walks} walks, {added} of them new".format(**result), json)
 
 
@@ -78,6 +80,8 @@ def identify(
     reading: ReaderOptions,
     inputs: Inputs,
     gallery: GalleryPath,
+    camera: Camera = "",
+    false_names: FalseNames = None,
     annotate: Annotated[
         Path | None, typer.Option(metavar="OUT.mp4", help="Draw the names on a copy of the video.")
     ] = None,
@@ -94,13 +98,10 @@ def identify(
 
     refuse_to_overwrite(annotate, overwrite, VIDEO_SUFFIXES)
     refuse_to_overwrite(report, overwrite, [".html"])
-    reader = reading.reader()
-    matches = [
-        asdict(match)
-        for match in identify(inputs, gallery, reader, load_recognizer(model, reading.device), report, annotate)
-    ]
+    reader, people = camera_reader(reading, camera), open_gallery(gallery, model, reading.device)
+    matches = identify(inputs, people, reader, false_names=false_names, report=report, annotated=annotate)
     if matches or json:
-        show(matches, matches_text(matches), json)
+        show([asdict(match) for match in matches], matches_text(matches), json)
     exit_on_failures(reader.failures)
 
 
@@ -109,19 +110,19 @@ def verify(
     reading: ReaderOptions,
     a: Path,
     b: Path,
+    false_names: FalseNames = None,
     model: Model = "default",
     json: Json = False,
 ) -> None:
     """Say whether two inputs show the same person."""
     from gaitfuse.api.people import verify
+    from gaitfuse.reports.gallery_text import verification_text
+    from gaitfuse.scoring.thresholds import FALSE_NAMES
 
-    result = verify(a, b, reading.reader(), load_recognizer(model, reading.device))
-    verdict = "this model has no threshold to judge it by"
-    if result["threshold"] is not None:
-        verdict = f"threshold {result['threshold']:.3f}: " + (
-            "probably the same person" if result["same"] else "no match"
-        )
-    show(result, f"distance {result['distance']:.3f}, {verdict}", json)
+    reader, recognizer = reading.reader(), load_recognizer(model, reading.device)
+    rate = FALSE_NAMES if false_names is None else false_names
+    result = verify(reader.walks(a), reader.walks(b), recognizer, false_names=rate)
+    show(result, verification_text(result), json)
 
 
 @with_reader_options
@@ -159,39 +160,3 @@ def embed(
     if count := write_embeddings(inputs, out, reader, load_recognizer(model, reading.device, half)):
         show({"walks": count, "out": str(out)}, f"{out}: {count} walks", json)
     exit_on_failures(reader.failures)
-
-
-@gallery_commands.command("list")
-def list_(gallery: GalleryPath, json: Json = False) -> None:
-    """Show who is enrolled."""
-    from gaitfuse.gallery.file import GalleryFile
-    from gaitfuse.reports.text import table
-
-    counts = GalleryFile(gallery, create=False).counts()
-    show(
-        [{"person": name, "walks": count} for name, count in counts.items()],
-        table(("person", "walks"), counts.items()),
-        json,
-    )
-
-
-@gallery_commands.command()
-def forget(person: str, gallery: GalleryPath, json: Json = False) -> None:
-    """Erase a person, leaving no trace in the file."""
-    from gaitfuse.gallery.file import GalleryFile
-    from gaitfuse.gallery.gallery import clean_name
-
-    walks = GalleryFile(gallery, create=False).forget(clean_name(person))
-    show({"person": person, "walks": walks}, f"{person}: {walks} walks erased", json)
-
-
-@gallery_commands.command()
-def calibrate(gallery: GalleryPath, model: Model = "default", device: Device = "auto", json: Json = False) -> None:
-    """Fit the threshold for UNKNOWN to the enrolled people, and report its error rates."""
-    from gaitfuse.gallery.file import GalleryFile
-    from gaitfuse.gallery.gallery import Gallery
-    from gaitfuse.reports.gallery_text import calibration_text
-
-    with Gallery(GalleryFile(gallery, create=False), load_recognizer(model, device)) as people:
-        result = asdict(people.calibrate())
-    show(result, calibration_text(result), json)

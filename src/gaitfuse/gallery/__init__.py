@@ -1,1 +1,1 @@
-"""Enrolled people, and matching walks against them."""
+"""Enrolled people, what is known of their cameras, and matching walks against them."""

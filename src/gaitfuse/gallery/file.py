@@ -1,169 +1,343 @@
-"""The gallery's SQLite file. It keeps each walk beside its embedding, so that a new model can embed it again."""
+"""What a gallery's file holds. Each walk is kept beside its embedding, so that a new model can embed it again."""
 
 import hashlib
-import os
+import io
 import sqlite3
+import unicodedata
 import zlib
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from gaitfuse.errors import GaitfuseError, format_list, require_known_version, wrap_errors
-from gaitfuse.models.card import Threshold
-from gaitfuse.walk import HEIGHT, JOINTS, MAX_FRAMES, WIDTH, Walk
+from gaitfuse.errors import GaitfuseError, format_list, warn
+from gaitfuse.gallery.database import mark_changed, transaction, vacuum
+from gaitfuse.names import Spellings, clean_name, name_key
+from gaitfuse.scoring.adaptation import SiteStatistics
+from gaitfuse.scoring.index import Domain
+from gaitfuse.scoring.thresholds import FALSE_NAMES, LogNormalThreshold, StrangerModel, Thresholds, check_false_names
+from gaitfuse.walk import HEIGHT, JOINTS, MAX_FRAMES, UNKNOWN, WIDTH, Walk
 
-FORMAT_VERSION = 1
-_APPLICATION = int.from_bytes(b"gait")
-_SCHEMA = (
-    """CREATE TABLE walks (
-        id INTEGER PRIMARY KEY AUTOINCREMENT, person TEXT NOT NULL, digest BLOB NOT NULL UNIQUE,
-        model TEXT NOT NULL, embedding BLOB NOT NULL,
-        fps REAL, alignment TEXT, keypoints BLOB, silhouettes BLOB)""",
-    "CREATE INDEX walks_by_person ON walks (person)",
-    "CREATE INDEX walks_by_model ON walks (model)",
-    "CREATE TABLE thresholds (model TEXT PRIMARY KEY, centre REAL NOT NULL, spread REAL NOT NULL)",
-    f"PRAGMA application_id = {_APPLICATION}",
-    f"PRAGMA user_version = {FORMAT_VERSION}",
-)
+_KIND = """CASE WHEN typeof(keypoints) = 'null' THEN 'silhouettes' WHEN typeof(silhouettes) = 'null' THEN 'keypoints'
+    ELSE 'both' END"""  # typeof() does not read the frames
+_WALKS = "walks LEFT JOIN details ON walk = id"
 
 
-def digest_of(walk: Walk) -> bytes:
+@dataclass(frozen=True)
+class EnrolledWalk:
+    number: int
+    """For `Gallery.walk` and `Gallery.remove`. It is never used again."""
+    person: str
+    kind: str
+    camera: str | None
+    enrolled: str | None
+    """When, in ISO 8601 and UTC. Format version 1 did not record it."""
+    consent: str | None
+
+
+class StoredEmbedding(NamedTuple):
+    number: int
+    person: str
+    camera: str
+    kind: str
+    embedding: np.ndarray | None
+    """None if another model made it."""
+
+
+class Learnt(NamedTuple):
+    """What the file knows of one model."""
+
+    strangers: Mapping[str, StrangerModel]
+    version_1_threshold: LogNormalThreshold | None
+    statistics: SiteStatistics | None
+    is_adapted_otherwise: bool
+    """Whether it has statistics of another model only."""
+
+
+def walk_digest(walk: Walk) -> bytes:
     arrays = (array for array in (walk.silhouettes, walk.keypoints) if array is not None)
     return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).digest()
 
 
+def check_name(person: str) -> str:
+    """The name as it is stored."""
+    name = clean_name(person)
+    if not name_key(name) or any(unicodedata.category(letter) in ("Cc", "Cs") for letter in name):
+        raise GaitfuseError(f"{person!r} is no name: it is empty or has control characters")
+    if name_key(name) == UNKNOWN:
+        raise GaitfuseError(f"{name!r} is the answer for a stranger; choose another name")
+    return name
+
+
 class GalleryFile:
-    def __init__(self, path: Path, *, create: bool) -> None:
+    """All that needs no model. It is safe to share between threads and processes.
+
+    Spellings of one name are one person, who is shown by the spelling that was enrolled first.
+    """
+
+    def __init__(self, path: Path) -> None:
         self.path = path
-        if not path.exists():
-            if not create:
-                raise GaitfuseError(f"{path}: does not exist; `gaitfuse enroll` makes a gallery")
-            with wrap_errors(path, "cannot be made", OSError):
-                path.parent.mkdir(parents=True, exist_ok=True)
-                os.close(os.open(path, os.O_CREAT, 0o600))  # SQLite gives its journal the same permissions
-        with wrap_errors(path, "is not a gaitfuse gallery, or is damaged", sqlite3.Error, OSError):
-            self._db = sqlite3.connect(path, timeout=120, isolation_level=None, check_same_thread=False)
-            self._db.executescript("PRAGMA secure_delete = ON; PRAGMA trusted_schema = OFF")
-            if self._is_blank():
-                path.chmod(0o600)
-                with self.transaction():
-                    for statement in _SCHEMA if self._is_blank() else ():  # another process may have come first
-                        self._db.execute(statement)
-            application, version = self._pragma("application_id"), self._pragma("user_version")
-        if application != _APPLICATION:
-            raise GaitfuseError(f"{path}: is a database, but not a gaitfuse gallery")
-        require_known_version(path, version, FORMAT_VERSION)
 
-    def close(self) -> None:
-        self._db.close()
-
-    def _is_blank(self) -> bool:
-        return self._pragma("schema_version") == 0
-
-    def _pragma(self, name: str) -> int:
-        return self._db.execute(f"PRAGMA {name}").fetchone()[0]
-
-    @contextmanager
-    def _guarded(self) -> Iterator[sqlite3.Connection]:
-        with wrap_errors(self.path, "cannot be read or written", sqlite3.Error, zlib.error, ValueError, TypeError):
-            yield self._db
-
-    @contextmanager
-    def transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._guarded() as db, db:
-            db.execute("BEGIN IMMEDIATE")
-            yield db
-
-    @property
-    def version(self) -> int:
-        """Changes whenever another connection has written."""
-        with self._guarded():
-            return self._pragma("data_version")
+    def check(self) -> None:
+        with transaction(self.path):
+            pass
 
     def counts(self) -> dict[str, int]:
         """Each person's number of walks."""
-        with self._guarded() as db:
-            return dict(db.execute("SELECT person, count(*) FROM walks GROUP BY person ORDER BY person"))
+        spelling, counts = Spellings(), Counter[str]()
+        with transaction(self.path) as db:
+            for person, count in db.execute("SELECT person, count(*) FROM walks GROUP BY person ORDER BY min(id)"):
+                counts[spelling(person)] += count
+        return dict(sorted(counts.items()))
 
-    def add(self, person: str, walks: Iterable[Walk], embeddings: np.ndarray, model: str) -> int:
-        """All or none. Returns how many were new."""
-        added = 0
-        with self.transaction() as db:
-            for walk, embedding in zip(walks, embeddings, strict=True):
-                digest = digest_of(walk)
-                owner = db.execute("SELECT person FROM walks WHERE digest = ?", (digest,)).fetchone()
-                if owner is None:
-                    keypoints = None if walk.keypoints is None else walk.keypoints.astype("<f4").tobytes()
-                    silhouettes = None if walk.silhouettes is None else zlib.compress(walk.silhouettes.tobytes(), 1)
-                    row = (
-                        person,
-                        digest,
-                        model,
-                        embedding.astype("<f4").tobytes(),
-                        walk.fps,
-                        walk.alignment,
-                        keypoints,
-                        silhouettes,
-                    )
-                    db.execute("INSERT INTO walks VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", row)
-                    added += 1
-                elif owner[0] != person:
-                    raise GaitfuseError(
-                        f"{walk.name}: this very walk is enrolled as {owner[0]!r}; forget them first if that is wrong"
-                    )
-        return added
-
-    def forget(self, person: str) -> int:
-        with self.transaction() as db:
-            removed = db.execute("DELETE FROM walks WHERE person = ?", (person,)).rowcount
-        with self._guarded() as db:
-            db.execute("VACUUM")  # pages that were rearranged earlier may still hold copies
-        if not removed:
-            raise GaitfuseError(
-                f"{self.path}: has nobody named {person!r}; it has {format_list(map(repr, self.counts())) or 'nobody'}"
-            )
-        return removed
+    def walks(self, person: str | None = None) -> list[EnrolledWalk]:
+        spelling = Spellings()
+        with transaction(self.path) as db:
+            spellings = None if person is None else self._spellings(db, person)
+            rows = db.execute(f"SELECT id, person, {_KIND}, camera, enrolled, consent FROM {_WALKS} ORDER BY id")
+            return [
+                EnrolledWalk(number, spelling(name), kind, camera or None, enrolled, consent or None)
+                for number, name, kind, camera, enrolled, consent in rows
+                if spellings is None or name in spellings
+            ]
 
     def walk(self, number: int) -> Walk:
-        with self._guarded() as db:
-            query = "SELECT person, fps, alignment, keypoints, silhouettes FROM walks WHERE id = ?"
-            person, fps, alignment, keypoints, silhouettes = db.execute(query, (number,)).fetchone()
+        with transaction(self.path) as db:
+            query = f"SELECT person, camera, fps, alignment, keypoints, silhouettes FROM {_WALKS} WHERE id = ?"
+            if (row := db.execute(query, (int(number),)).fetchone()) is None:
+                raise NoSuchWalkError(f"{self.path}: has no walk number {number}")
+            person, camera, fps, alignment, keypoints, silhouettes = row
             if silhouettes is not None:
                 pixels = zlib.decompressobj().decompress(silhouettes, MAX_FRAMES * HEIGHT * WIDTH)
                 silhouettes = np.frombuffer(pixels, np.uint8).reshape(-1, HEIGHT, WIDTH)
             if keypoints is not None:
                 keypoints = np.frombuffer(keypoints, "<f4").reshape(-1, JOINTS, 3)
-        return Walk(
-            silhouettes, keypoints, person, source=f"{self.path}: a walk of {person!r}", fps=fps, alignment=alignment
-        )
+        source = f"{self.path}: a walk of {person!r}"
+        return Walk(silhouettes, keypoints, person, view=camera or "", source=source, fps=fps, alignment=alignment)
 
-    def embedded_otherwise(self, model: str) -> list[int]:
-        with self._guarded() as db:
-            return [number for (number,) in db.execute("SELECT id FROM walks WHERE model < ?1 OR model > ?1", (model,))]
+    def owners(self, digests: Iterable[bytes]) -> list[str | None]:
+        """For each walk, who it is enrolled as."""
+        with transaction(self.path) as db:
+            return [_owner(db, digest) for digest in digests]
 
-    def replace_embeddings(self, numbers: list[int], embeddings: np.ndarray, model: str) -> None:
-        rows = (
-            (model, embedding.astype("<f4").tobytes(), number)
-            for number, embedding in zip(numbers, embeddings, strict=True)
-        )
-        with self.transaction() as db:
+    def add(self, person: str, walks: Sequence[Walk], embeddings: np.ndarray, model: str, consent: str = "") -> int:
+        """Store all or none, making the file if need be. Returns how many were new."""
+        added, now = 0, datetime.now(UTC).isoformat(timespec="seconds")
+        with transaction(self.path, "create") as db:
+            for walk, embedding in zip(walks, embeddings, strict=True):
+                owner = _owner(db, digest := walk_digest(walk))
+                if owner is None:
+                    keypoints = None if walk.keypoints is None else walk.keypoints.astype("<f4").tobytes()
+                    silhouettes = None if walk.silhouettes is None else zlib.compress(walk.silhouettes.tobytes(), 1)
+                    row = person, digest, model, _bytes(embedding), walk.fps, walk.alignment, keypoints, silhouettes
+                    number = db.execute("INSERT INTO walks VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", row).lastrowid
+                    db.execute("INSERT INTO details VALUES (?, ?, ?, ?)", (number, clean_name(walk.view), now, consent))
+                    added += 1
+                elif name_key(owner) == name_key(person):
+                    _fill_in_details(db, digest, clean_name(walk.view), now, consent)
+                else:
+                    raise already_enrolled(walk, owner)
+        return added
+
+    def forget(self, person: str) -> int:
+        """Erase a person under every spelling, and return how many walks they had."""
+        with transaction(self.path, "write") as db:
+            query = "SELECT id FROM walks WHERE person = ?"
+            numbers = [number for name in self._spellings(db, person) for (number,) in db.execute(query, (name,))]
+            was_reset = _erase(db, numbers)
+        self._finish_erasing(was_reset)
+        return len(numbers)
+
+    def remove(self, numbers: Collection[int]) -> None:
+        """Erase single walks: all of these or none."""
+        with transaction(self.path, "write") as db:
+            for number in numbers:
+                if not db.execute("SELECT 1 FROM walks WHERE id = ?", (int(number),)).fetchone():
+                    raise NoSuchWalkError(f"{self.path}: has no walk number {number}")
+            was_reset = _erase(db, [int(number) for number in numbers])
+        self._finish_erasing(was_reset)
+
+    def _finish_erasing(self, was_reset: bool) -> None:
+        vacuum(self.path)
+        if was_reset:
+            warn(
+                f"{self.path}: the cameras were learnt from an erased walk too, so that is erased as well; adapt again"
+            )
+
+    def rename(self, person: str, name: str) -> int:
+        """Returns how many walks they have. A name that someone else has is refused."""
+        name = check_name(name)
+        with transaction(self.path, "write") as db:
+            spellings = self._spellings(db, person)
+            if name_key(name) != name_key(person) and _find_spellings(db, name):
+                raise GaitfuseError(f"{self.path}: already has someone named {name!r}")
+            marks = ", ".join("?" * len(spellings))
+            count = db.execute(f"UPDATE walks SET person = ? WHERE person IN ({marks})", (name, *spellings)).rowcount
+            mark_changed(db)
+        vacuum(self.path)
+        return count
+
+    def _spellings(self, db: sqlite3.Connection, person: str) -> list[str]:
+        if spellings := _find_spellings(db, person):
+            return spellings
+        names = format_list(repr(name) for (name,) in db.execute("SELECT DISTINCT person FROM walks"))
+        raise GaitfuseError(f"{self.path}: has nobody named {person!r}; it has {names or 'nobody'}")
+
+    def false_names(self) -> float:
+        with transaction(self.path) as db:
+            return check_false_names(_setting(db, "false_names") or FALSE_NAMES)
+
+    def set_false_names(self, rate: float) -> None:
+        with transaction(self.path, "migrate") as db:
+            db.execute("INSERT OR REPLACE INTO settings VALUES ('false_names', ?)", (check_false_names(rate),))
+
+    def replace_embeddings(self, embeddings: Mapping[int, np.ndarray], model: str) -> None:
+        rows = ((model, _bytes(embedding), number) for number, embedding in embeddings.items())
+        with transaction(self.path, "write") as db:
             db.executemany("UPDATE walks SET model = ?, embedding = ? WHERE id = ?", rows)
 
-    def embeddings(self, model: str, after: int, shape: tuple[int, int]) -> Iterator[tuple[int, str, np.ndarray]]:
-        with self._guarded() as db:
-            query = "SELECT id, person, embedding FROM walks WHERE model = ? AND id > ? ORDER BY id"
-            for number, person, embedding in db.execute(query, (model, after)):
-                yield number, person, np.frombuffer(embedding, "<f4").reshape(shape)
+    def set_calibration(self, model: str, strangers: Mapping[str, StrangerModel], *, keep_version_1: bool) -> None:
+        text = Thresholds(strangers=dict(strangers)).model_dump_json(exclude_defaults=True)
+        with transaction(self.path, "migrate") as db:
+            db.execute("INSERT OR REPLACE INTO calibrations VALUES (?, ?)", (model, text))
+            if not keep_version_1:
+                db.execute("DELETE FROM thresholds WHERE model = ?", (model,))
+            mark_changed(db)
 
-    def threshold(self, model: str) -> Threshold | None:
-        with self._guarded() as db:
-            row = db.execute("SELECT centre, spread FROM thresholds WHERE model = ?", (model,)).fetchone()
-            return row and Threshold(centre=row[0], spread=row[1])
+    def were_adapted_on(self, model: str, digests: Iterable[bytes]) -> list[bool]:
+        query = "SELECT 1 FROM adapted_walks WHERE model = ? AND digest = ?"
+        with transaction(self.path) as db:
+            return [db.execute(query, (model, digest)).fetchone() is not None for digest in digests]
 
-    def set_threshold(self, model: str, threshold: Threshold) -> None:
-        with self.transaction() as db:
-            db.execute(
-                "INSERT OR REPLACE INTO thresholds VALUES (?, ?, ?)", (model, threshold.centre, threshold.spread)
-            )
+    def add_statistics(self, model: str, statistics: SiteStatistics, digests: Iterable[bytes], *, reset: bool) -> None:
+        with transaction(self.path, "migrate") as db:
+            if reset:
+                _delete_statistics(db)
+            if earlier := _read_statistics(db, model):
+                statistics += earlier
+            db.execute("INSERT OR REPLACE INTO adaptations VALUES (?, ?)", (model, _pack_statistics(statistics)))
+            db.executemany("INSERT OR IGNORE INTO adapted_walks VALUES (?, ?)", ((model, each) for each in digests))
+            mark_changed(db)
+
+    def reset_adaptation(self) -> None:
+        """Erase what was learnt of the cameras, for every model."""
+        with transaction(self.path, "write") as db:
+            _delete_statistics(db)
+        vacuum(self.path)
+
+
+class NoSuchWalkError(GaitfuseError):
+    """The walk was never enrolled, or has been erased."""
+
+
+def already_enrolled(walk: Walk, owner: str) -> GaitfuseError:
+    return GaitfuseError(
+        f"{walk.name}: this very walk is enrolled as {owner!r}; remove it there first if that is wrong"
+    )
+
+
+def read_revision(db: sqlite3.Connection, path: Path) -> object:
+    """Changes whenever anything but new walks does. Version 1 has no mark, so there any write counts."""
+    status = path.stat()
+    return _setting(db, "revision") or (status.st_mtime_ns, status.st_size, _count_walks(db))
+
+
+def _count_walks(db: sqlite3.Connection) -> int:
+    return db.execute("SELECT count(*) FROM walks").fetchone()[0]
+
+
+def read_embeddings(
+    db: sqlite3.Connection, model: str, after: int, shape: tuple[int, int]
+) -> Iterator[StoredEmbedding]:
+    columns = f"id, person, coalesce(camera, ''), {_KIND}, CASE WHEN model = ? THEN embedding END"
+    for *labels, blob in db.execute(f"SELECT {columns} FROM {_WALKS} WHERE id > ? ORDER BY id", (model, after)):
+        yield StoredEmbedding._make((*labels, None if blob is None else np.frombuffer(blob, "<f4").reshape(shape)))
+
+
+def read_learnt(db: sqlite3.Connection, model: str) -> Learnt:
+    calibration = db.execute("SELECT thresholds FROM calibrations WHERE model = ?", (model,)).fetchone()
+    threshold = db.execute("SELECT centre, spread FROM thresholds WHERE model = ?", (model,)).fetchone()
+    statistics = _read_statistics(db, model)
+    return Learnt(
+        Thresholds.model_validate_json(calibration[0]).strangers if calibration else {},
+        LogNormalThreshold(*map(float, threshold)) if threshold else None,
+        statistics,
+        statistics is None and db.execute("SELECT 1 FROM adaptations").fetchone() is not None,
+    )
+
+
+def _bytes(embedding: np.ndarray) -> bytes:
+    return embedding.astype("<f4").tobytes()
+
+
+def _setting(db: sqlite3.Connection, name: str) -> float | None:
+    row = db.execute("SELECT value FROM settings WHERE name = ?", (name,)).fetchone()
+    return row and row[0]
+
+
+def _owner(db: sqlite3.Connection, digest: bytes) -> str | None:
+    row = db.execute("SELECT person FROM walks WHERE digest = ?", (digest,)).fetchone()
+    return row and row[0]
+
+
+def _find_spellings(db: sqlite3.Connection, person: str) -> list[str]:
+    key = name_key(person)
+    return [name for (name,) in db.execute("SELECT DISTINCT person FROM walks") if name_key(name) == key]
+
+
+def _fill_in_details(db: sqlite3.Connection, digest: bytes, camera: str, now: str, consent: str) -> None:
+    """Enrolling a walk again is how it gets a camera or a consent note that it lacked, or a corrected one."""
+    query = f"SELECT id, coalesce(camera, ''), enrolled, coalesce(consent, '') FROM {_WALKS} WHERE digest = ?"
+    number, old_camera, enrolled, old_consent = db.execute(query, (digest,)).fetchone()
+    camera, consent = camera or old_camera, consent or old_consent
+    if (camera, consent) != (old_camera, old_consent):
+        db.execute("INSERT OR REPLACE INTO details VALUES (?, ?, ?, ?)", (number, camera, enrolled or now, consent))
+        mark_changed(db)
+
+
+def _erase(db: sqlite3.Connection, numbers: Sequence[int]) -> bool:
+    """Returns whether the statistics went too, which they do if they were learnt from one of these walks."""
+    query = "SELECT 1 FROM adapted_walks WHERE digest = (SELECT digest FROM walks WHERE id = ?)"
+    was_adapted_on = any(db.execute(query, (number,)).fetchone() for number in numbers)
+    if was_adapted_on:
+        _delete_statistics(db)
+    db.executemany("DELETE FROM walks WHERE id = ?", zip(numbers))
+    db.executemany("DELETE FROM details WHERE walk = ?", zip(numbers))
+    mark_changed(db)
+    return was_adapted_on
+
+
+def _delete_statistics(db: sqlite3.Connection) -> None:
+    db.execute("DELETE FROM adaptations")
+    db.execute("DELETE FROM adapted_walks")
+    mark_changed(db)
+
+
+def _pack_statistics(statistics: SiteStatistics) -> bytes:
+    domains, buffer = list(statistics.counts), io.BytesIO()
+    np.savez(
+        buffer,
+        domains=np.array(domains, str).reshape(-1, 2),
+        counts=np.array([statistics.counts[domain] for domain in domains], np.int64),
+        sums=np.array([statistics.sums[domain] for domain in domains], np.float32),
+        scatter=statistics.scatter,
+        paired=statistics.paired,
+    )
+    return buffer.getvalue()
+
+
+def _read_statistics(db: sqlite3.Connection, model: str) -> SiteStatistics | None:
+    row = db.execute("SELECT statistics FROM adaptations WHERE model = ?", (model,)).fetchone()
+    if row is None:
+        return None
+    arrays = np.load(io.BytesIO(row[0]), allow_pickle=False)
+    domains = [Domain(*pair) for pair in arrays["domains"].tolist()]
+    counts, sums = (
+        dict(zip(domains, arrays["counts"].tolist(), strict=True)),
+        dict(zip(domains, arrays["sums"], strict=True)),
+    )
+    return SiteStatistics(counts, sums, arrays["scatter"], int(arrays["paired"]))

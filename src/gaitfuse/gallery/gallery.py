@@ -1,81 +1,70 @@
 """Enrol people, and find who a walk belongs to. "Unknown" is an answer."""
 
-import unicodedata
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from types import TracebackType
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from gaitfuse.errors import GaitfuseError, SeveralPeopleError, format_list, warn
-from gaitfuse.features.skeleton import clean_keypoints
+from gaitfuse.errors import GaitfuseError
 from gaitfuse.files import PathLike, as_path
-from gaitfuse.gallery.calibration import FEWEST_PEOPLE, Calibration, calibrate
-from gaitfuse.gallery.file import GalleryFile
-from gaitfuse.gallery.index import Index
+from gaitfuse.gallery import adapting
+from gaitfuse.gallery.database import LOCK, is_missing
+from gaitfuse.gallery.encoder import Encoder
+from gaitfuse.gallery.enrolment import check_alike, check_labels, check_nobody_else, keep_usable
+from gaitfuse.gallery.error_rates import TRADE_OFF_RATES, ErrorRates, TestedWalk, count_errors
+from gaitfuse.gallery.file import EnrolledWalk, GalleryFile, already_enrolled, check_name, walk_digest
+from gaitfuse.gallery.memory import Memory
+from gaitfuse.gallery.results import AdaptationSummary, Candidate, Match
 from gaitfuse.inference.recognizer import Recognizer
-from gaitfuse.models.card import Threshold
-from gaitfuse.scoring.distance import check_embeddings, distances
-from gaitfuse.video.appearance import several_people_reason
-from gaitfuse.video.front_end import is_video
-from gaitfuse.walk import UNKNOWN, Walk, iter_walks
+from gaitfuse.names import Spellings, clean_name, name_key
+from gaitfuse.scoring.calibration import MIN_PEOPLE, Calibration, calibrate, sample_index
+from gaitfuse.scoring.index import Index
+from gaitfuse.scoring.scorer import Comparison
+from gaitfuse.scoring.thresholds import check_false_names
+from gaitfuse.walk import Walk, iter_walks
 
-_CANDIDATES = 5
-_REEMBEDDED_AT_ONCE = 1000
-
-
-@dataclass(frozen=True)
-class Candidate:
-    person: str
-    distance: float
-    walk: int
-    """Their nearest walk, for `Gallery.walk`."""
+_MAX_CONSENT_LENGTH = 2000
+_TESTED_AT_ONCE = 64
 
 
-@dataclass(frozen=True)
-class Match:
-    source: str
-    frames: tuple[int, int]
-    person: str | None
-    """The nearest candidate, if within the threshold. It is a lead, never proof."""
-    candidates: list[Candidate]
-    threshold: float
-
-
-class _SeveralWalkers(SeveralPeopleError):
-    def __init__(self, source: str, sign: str) -> None:
-        super().__init__(f"{source}: seems to show several people: {sign}; enrol one person's walks with chosen=True")
-        self.source, self.sign = source, sign
-
-
-def clean_name(person: str) -> str:
-    """The same name typed on another keyboard, or with a stray space, is the same person."""
-    if not isinstance(person, str):
-        raise GaitfuseError(f"a person's name is text, not a {type(person).__name__}")
-    name = unicodedata.normalize("NFC", person.strip())
-    if not name or any(unicodedata.category(letter) in ("Cc", "Cs") for letter in name):
-        raise GaitfuseError(f"{person!r} is no name: it is empty or has control characters")
-    return name
+class _Compared(NamedTuple):
+    comparison: Comparison
+    problems: list[str | None]
+    numbers: list[int]
+    """The id in the file of each enrolled walk."""
 
 
 class Gallery:
-    def __init__(self, file: GalleryFile, recognizer: Recognizer) -> None:
-        self._file, self._recognizer, self._model = file, recognizer, recognizer.fingerprint
-        self._index, self._version = Index(recognizer.shape), file.version
-        self._fitted: tuple[int, Threshold] | None = None
-        self._load()
+    """Enrolled people in one SQLite file.
+
+    It is safe to share between threads, to pickle, and to inherit in a forked process, and several processes can use
+    one file at once. Names that differ only in case, spacing or invisible characters are one person.
+    """
+
+    def __init__(self, path: PathLike, recognizer: Recognizer | PathLike | None = None) -> None:
+        self._file = GalleryFile(as_path(path).absolute())
+        if not is_missing(self._file.path):
+            self._file.check()
+        self._encoder = Encoder(recognizer)
+        self._memory = Memory(self._file, self._encoder)
 
     @classmethod
     def open(cls, path: PathLike, recognizer: Recognizer | PathLike | None = None) -> Self:
-        """The file is made if need be, readable by its owner alone."""
-        if not isinstance(recognizer, Recognizer):
-            recognizer = Recognizer.load(recognizer or "default")
-        return cls(GalleryFile(as_path(path), create=True), recognizer)
+        """Open a gallery, or name a new one. The first enrolment makes its file, readable by its owner alone.
+
+        Args:
+            path: The gallery's file.
+            recognizer: A model, or its name or file. The default is the shipped one.
+        """
+        return cls(path, recognizer)
 
     def close(self) -> None:
-        self._file.close()
+        """Free the memory. No file is held open between calls."""
+        self._memory.release()
 
     def __enter__(self) -> Self:
         return self
@@ -83,116 +72,215 @@ class Gallery:
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
         self.close()
 
+    @property
+    def path(self) -> Path:
+        return self._file.path
+
+    @property
+    def recognizer(self) -> Recognizer:
+        return self._encoder.recognizer
+
+    def problem(self, walk: Walk) -> str | None:
+        """Why this gallery's model cannot judge the walk, or None."""
+        return self._encoder.assess(walk).problem
+
     def people(self) -> list[str]:
-        return list(self._file.counts())
+        return [] if is_missing(self._file.path) else list(self._file.counts())
+
+    def walks(self, person: str | None = None) -> list[EnrolledWalk]:
+        """Each enrolled walk's number, person, kind, camera, date and consent note, for everyone or for `person`."""
+        return self._file.walks(person)
 
     def walk(self, number: int) -> Walk:
-        """A stored walk, by a candidate's `walk`."""
+        """A stored walk, by its number in `walks` or a candidate's `walk`."""
         return self._file.walk(number)
 
-    def enroll(self, person: str, walks: Iterable[Walk], *, chosen: bool = False) -> int:
-        """Store all of the walks or none, and return how many were new.
+    def enroll(self, person: str, walks: Iterable[Walk], *, chosen: bool = False, consent: str = "") -> int:
+        """Store a person's walks, each with its camera (`Walk.view`) and the date. Returns how many were new.
 
-        Walks that seem to be of several people, by a video or by their labels, are refused unless `chosen`.
+        A walk that cannot be judged is left out with a warning. Of the rest, all are stored or none.
+
+        Args:
+            person: Their name.
+            walks: At least one that can be judged.
+            chosen: Take the walks even if they seem to show several people or someone else, or are labelled so.
+            consent: A note of how the person agreed, which is kept with the walks.
         """
-        name, walks = clean_name(person), _listed(walks)
+        name, walks = check_name(person), list(iter_walks(walks))
         if not walks:
             raise GaitfuseError(f"there are no walks to enrol {name!r} from")
-        if name.casefold() == UNKNOWN:
-            raise GaitfuseError(f"{name!r} is the answer for a stranger; enrol this person under another name")
-        if len(labels := sorted({walk.person for walk in walks} - {""})) > 1 and not chosen:
-            raise _SeveralWalkers(walks[0].name, f"the walks are labelled {format_list(labels)}")
-        embeddings = check_embeddings(self._recognizer.embed(walks))
-        for source in () if chosen else dict.fromkeys(walk.source for walk in walks if is_video(Path(walk.source))):
-            rows = [row for row, walk in enumerate(walks) if walk.source == source]
-            if sign := several_people_reason([walks[row] for row in rows]) or self._unlike(embeddings[rows]):
-                raise _SeveralWalkers(source, sign)
-        added = self._file.add(name, walks, embeddings, self._model)
-        if name not in self._index.names:
-            for other in (other for other in self._index.names if other.casefold() == name.casefold()):
-                warn(f"{name!r} and {other!r} are enrolled as two people; if they are one, forget one of the names")
-        self._load()
-        return added
+        if not isinstance(consent, str) or len(consent) > _MAX_CONSENT_LENGTH:
+            raise GaitfuseError(f"`consent` is a note of at most {_MAX_CONSENT_LENGTH:,} characters")
+        if not chosen:
+            check_labels(name, walks)
+        walks, parts = keep_usable(walks, self._encoder)
+        embeddings = self._encoder.embed(parts)
+        if not chosen:
+            self._check_likeness(name, walks, embeddings)
+        return self._file.add(name, walks, embeddings, self._encoder.model, consent)
 
-    def _unlike(self, embeddings: np.ndarray) -> str | None:
-        """Whether two walks are farther apart than most strangers are."""
-        shipped = self._recognizer.card and self._recognizer.card.thresholds.get("both")
-        if shipped and distances(embeddings, embeddings).max() > np.exp(shipped.centre + 0.75 * shipped.spread):
-            return "its walks are as unlike as strangers'"
-        return None
+    def _check_likeness(self, name: str, walks: list[Walk], embeddings: np.ndarray) -> None:
+        domains, thresholds = self._encoder.domains(walks), self._encoder.rules.thresholds
+        if is_missing(self._file.path):
+            check_alike(name, walks, embeddings, domains, Index(self._encoder.shape), thresholds)
+            return
+        for walk, owner in zip(walks, self._file.owners(map(walk_digest, walks)), strict=True):
+            if owner is not None and name_key(owner) != name_key(name):
+                raise already_enrolled(walk, owner)
+        with self._memory.current() as snapshot:
+            name = snapshot.find(name)
+            check_nobody_else(name, walks, embeddings, domains, snapshot.index, snapshot.rules)
+            check_alike(name, walks, embeddings, domains, snapshot.index, thresholds)
 
     def forget(self, person: str) -> int:
-        """Erase a person from the file, and return how many walks they had."""
-        try:
-            return self._file.forget(clean_name(person))
-        finally:
-            self._reset()
+        """Erase a person from the file, and from what it learnt of enrolled walks. Returns how many walks they had."""
+        with LOCK:
+            self._memory.release()
+            return self._file.forget(person)
 
-    def identify(self, walks: Iterable[Walk]) -> list[Match]:
-        walks, index = _listed(walks), self._current()
-        names, matches = list(index.names), []
-        for walk, embedding in zip(walks, check_embeddings(self._recognizer.embed(walks)), strict=True):
-            to_walks, to_people = index.search(embedding)
-            candidates = []
-            for person in np.argsort(to_people, kind="stable")[:_CANDIDATES]:
-                row = np.argmax((to_walks == to_people[person]) & (index.people == person))
-                candidates.append(Candidate(names[person], float(to_people[person]), index.numbers[row]))
-            limit = self._limit(walk.kind) if candidates else 0.0
-            name = candidates[0].person if candidates and candidates[0].distance <= limit else None
-            matches.append(Match(walk.source, walk.span, name, candidates, limit))
+    def remove(self, number: int) -> None:
+        """Erase one walk, by its number in `walks`."""
+        with LOCK:
+            self._memory.release()
+            self._file.remove([number])
+
+    def rename(self, person: str, name: str) -> None:
+        """Give `person` a `name` that nobody else has."""
+        self._file.rename(person, name)
+
+    @property
+    def false_names(self) -> float:
+        """The share of strangers' walks that may be given a name (the FPIR). Setting it stores it in the file."""
+        return self._file.false_names()
+
+    @false_names.setter
+    def false_names(self, rate: float) -> None:
+        self._file.set_false_names(rate)
+
+    def identify(self, walks: Iterable[Walk], *, false_names: float | None = None) -> list[Match]:
+        """One `Match` for each walk, in order. No walk's answer depends on the others.
+
+        Args:
+            walks: Each with its camera's name in `Walk.view`, where that is known.
+            false_names: For this call, in place of the gallery's own.
+        """
+        walks, rate = list(iter_walks(walks)), self._rate(false_names)
+        compared = self._compare(walks)
+        if compared is None:
+            return [_match(walk, None, [], 0.0, "nobody is enrolled", False) for walk in walks]
+        (comparison, problems, numbers), matches = compared, []
+        found, thresholds, answers = comparison.neighbours, comparison.thresholds(rate), comparison.answers(rate)
+        for probe, (walk, problem) in enumerate(zip(walks, problems, strict=True)):
+            nearest = zip(found.people[probe], found.distances[probe].tolist(), found.rows[probe], strict=True)
+            candidates = [
+                Candidate(comparison.names[person], distance, numbers[row]) for person, distance, row in nearest
+            ]
+            threshold = 0.0 if problem else float(np.nan_to_num(thresholds[probe]))
+            reason = problem or (comparison.reason(probe, thresholds[probe]) if answers[probe] < 0 else None)
+            person = None if reason else candidates[0].person
+            matches.append(_match(walk, person, candidates, threshold, reason, bool(comparison.is_adapted[probe])))
         return matches
 
+    def _rate(self, false_names: float | None) -> float:
+        stored = self.false_names  # which also refuses a missing file before any walk is embedded
+        return stored if false_names is None else check_false_names(false_names)
+
+    def _compare(self, walks: Sequence[Walk]) -> _Compared | None:
+        """None if nobody is enrolled. A poor walk is compared too, so that its nearest people can be shown."""
+        assessed = [self._encoder.assess(walk) for walk in walks]
+        problems = [problem for _, problem in assessed]
+        if poor := [position for position, problem in enumerate(problems) if problem]:
+            owners = self._file.owners(walk_digest(walks[position]) for position in poor)
+            for position in (position for position, owner in zip(poor, owners, strict=True) if owner is not None):
+                problems[position] = None  # a recording that is itself enrolled is known, however poor
+        embeddings = self._encoder.embed([part for part, _ in assessed])
+        with self._memory.current() as snapshot:
+            if not snapshot.numbers:
+                return None
+            comparison = snapshot.scorer().compare(embeddings, self._encoder.domains(walks))
+            return _Compared(comparison, problems, snapshot.numbers)
+
+    def adapt(self, walks: Iterable[Walk], *, reset: bool = False) -> AdaptationSummary:
+        """Learn the cameras from unlabelled walks and from the enrolled ones. `identify` uses that from then on.
+
+        Only statistics are kept. They add to those of earlier calls, and a walk that is given again counts once.
+
+        Args:
+            walks: Each with its camera's name in `Walk.view`. No `person` is read. They should show the same ten or
+                more people on each camera.
+            reset: Replace what was learnt before.
+
+        Raises:
+            GaitfuseError: The walks cannot serve. Nothing is changed, and the message says what to film.
+        """
+        return adapting.adapt(walks, self._file, self._memory, self._encoder, reset)
+
+    def reset_adaptation(self) -> None:
+        """Erase what was learnt of the cameras."""
+        self._file.reset_adaptation()
+
+    def cameras(self) -> AdaptationSummary:
+        """The cameras that the gallery knows, and what it has learnt of each."""
+        with self._memory.current() as snapshot:
+            return adapting.summarise(snapshot, {})
+
     def calibrate(self) -> Calibration:
-        """Fit the threshold to the enrolled people, keep it in the file, and report its error rates."""
-        index = self._current()
-        if len(index.names) < FEWEST_PEOPLE:
-            raise GaitfuseError(
-                f"{self._file.path}: has {len(index.names)} people, and calibrating needs {FEWEST_PEOPLE}"
-            )
-        threshold, calibration = calibrate(index)
-        self._file.set_threshold(self._model, threshold)
-        return calibration
+        """Fit the thresholds to the enrolled people as far as they are enough for that, and keep them in the file."""
+        rate = self.false_names
+        with self._memory.current() as snapshot:
+            index, statistics = sample_index(snapshot.index), snapshot.statistics
+            people = len(snapshot.index.names)
+        if people < MIN_PEOPLE:
+            raise GaitfuseError(f"{self._file.path}: has {people} people, and calibrating needs {MIN_PEOPLE}")
+        strangers, calibration = calibrate(index, statistics, self._encoder.rules, rate)
+        has_thresholds = bool(strangers or self._encoder.rules.thresholds.strangers)
+        self._file.set_calibration(self._encoder.model, strangers, keep_version_1=not has_thresholds)
+        return replace(calibration, people=people)
 
-    def _limit(self, kind: str) -> float:
-        card, index = self._recognizer.card, self._index
-        threshold = self._file.threshold(self._model) or (card.thresholds.get(kind) if card else None)
-        if threshold is None:  # a model of the user's own
-            if len(index.names) < FEWEST_PEOPLE:
-                warn(f"this model has no threshold, so nobody is named until {FEWEST_PEOPLE} people are enrolled")
-                return 0.0
-            if self._fitted is None or self._fitted[0] != len(index.numbers):
-                self._fitted = len(index.numbers), calibrate(index)[0]
-            threshold = self._fitted[1]
-        return threshold.distance(len(index.names))
+    def test(
+        self, walks: Iterable[Walk], *, no_walk: Iterable[tuple[str, str]] = (), false_names: float | None = None
+    ) -> ErrorRates:
+        """Count the errors on labelled walks. Anyone who is not enrolled is a stranger, and nothing is stored.
 
-    def _current(self) -> Index:
-        """Every walk, embedded by our model. Another model's embeddings are replaced and never read."""
-        if stale := self._file.embedded_otherwise(self._model):
-            warn(f"{self._file.path}: {len(stale)} walks were enrolled with another model, and are embedded again")
-            for start in range(0, len(stale), _REEMBEDDED_AT_ONCE):
-                numbers = stale[start : start + _REEMBEDDED_AT_ONCE]
-                embeddings = self._recognizer.embed(map(self._file.walk, numbers), len(numbers))
-                self._file.replace_embeddings(numbers, check_embeddings(embeddings), self._model)
-            self._reset()
-        self._load()
-        return self._index
+        Args:
+            walks: Each with its `person`. Those that are themselves enrolled are left out.
+            no_walk: The person and the camera of each recording in which no walk was found. It is read after `walks`.
+            false_names: For this call, in place of the gallery's own.
+        """
+        rate, spelling, camera = self._rate(false_names), Spellings(), Spellings()
+        enrolled, tested, poor, repeated = {spelling(name) for name in self.people()}, list[TestedWalk](), 0, 0
+        for batch in _batches(iter_walks(walks)):
+            if unlabelled := [walk for walk in batch if not name_key(walk.person)]:
+                raise GaitfuseError(f"{unlabelled[0].name}: does not say who walks; list the recordings in a manifest")
+            owners = self._file.owners(map(walk_digest, batch))
+            fresh = [walk for walk, owner in zip(batch, owners, strict=True) if owner is None]
+            if (compared := self._compare(fresh)) is None:
+                raise GaitfuseError(f"{self._file.path}: nobody is enrolled")
+            comparison, problems, _ = compared
+            answers = {each: comparison.answers(each) for each in (*TRADE_OFF_RATES, rate)}
+            for probe, (walk, problem) in enumerate(zip(fresh, problems, strict=True)):
+                names = {
+                    each: None if problem or own[probe] < 0 else comparison.names[own[probe]]
+                    for each, own in answers.items()
+                }
+                person = spelling(walk.person)
+                tested.append(TestedWalk(person, camera(walk.view), person in enrolled, names))
+            poor, repeated = poor + sum(map(bool, problems)), repeated + len(batch) - len(fresh)
+        tested += (TestedWalk(spelling(name), camera(view), spelling(name) in enrolled, None) for name, view in no_walk)
+        if not tested:
+            raise GaitfuseError(f"{self._file.path}: there is nothing to test it on but walks that are enrolled in it")
+        return count_errors(tested, rate, poor, repeated)
 
-    def _reset(self) -> None:
-        self._index, self._version, self._fitted = Index(self._recognizer.shape), self._file.version, None
 
-    def _load(self) -> None:
-        if self._version != self._file.version:
-            self._reset()
-        last = self._index.numbers[-1] if self._index.numbers else 0
-        for row in self._file.embeddings(self._model, last, self._recognizer.shape):
-            self._index.append(*row)
+def _batches(walks: Iterator[Walk]) -> Iterator[list[Walk]]:
+    while batch := list(islice(walks, _TESTED_AT_ONCE)):
+        yield batch
 
 
-def _listed(walks: Iterable[Walk]) -> list[Walk]:
-    """Blank walks would all match one another."""
-    listed = list(iter_walks(walks))
-    for walk in listed:
-        has_shape = walk.silhouettes is not None and walk.silhouettes.any()
-        if not has_shape and (walk.keypoints is None or not clean_keypoints(walk.keypoints)[..., :2].any()):
-            raise GaitfuseError(f"{walk.name}: shows nobody")
-    return listed
+def _match(
+    walk: Walk, person: str | None, candidates: list[Candidate], threshold: float, reason: str | None, adapted: bool
+) -> Match:
+    camera = clean_name(walk.view) or None
+    return Match(
+        walk.source, walk.span, person, candidates, threshold, walk.seconds, walk.track, camera, reason, adapted
+    )

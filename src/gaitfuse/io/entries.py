@@ -99,16 +99,16 @@ def read_entry(entry: Entry, options: ReadOptions) -> list[Reading]:
     try:
         masks = _read_masks(entry, found, options)
     except GaitfuseError as error:
-        failures.append(str(error))
+        failures.append(error)
     try:
         if path := _find_poses(entry.poses) if entry.poses else found.poses:
             tracks = read_pose_tracks(path, options.joints, options.image_size, one_walk=options.published)
     except GaitfuseError as error:
-        failures.append(str(error))
+        failures.append(error)
     if not masks and not tracks:
-        raise GaitfuseError(failures[0] if failures else f"{entry.source}: {_why_no_walk(entry.source, found)}")
+        raise failures[0] if failures else GaitfuseError(f"{entry.source}: {_why_no_walk(entry.source, found)}")
     if failures:
-        notes.append(Note("partial", failures[0]))
+        notes.append(Note("partial", str(failures[0])))
     if found.heatmaps and not tracks:
         notes.append(Note("doubt", HEATMAPS))
     elif found.unused and not found.heatmaps:

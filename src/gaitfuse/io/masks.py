@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaitfuse.errors import GaitfuseError, format_list
+from gaitfuse.errors import GaitfuseError, NoWalkError, format_list
 from gaitfuse.features.alignment import Aligned, MaskSizeError, align_masks, subtract_background
 from gaitfuse.io.arrays import ARRAY_SUFFIXES, read_array
 from gaitfuse.io.images import IMAGE_SUFFIXES, image_names, is_mask_file, read_mask_file, read_mask_image
@@ -45,7 +45,7 @@ def read_silhouettes(path: Path, style: str, *, published: bool = False) -> list
     except MaskSizeError as error:
         raise GaitfuseError(f"{path}: {error}") from None
     if not len(aligned.kept):
-        raise GaitfuseError(unreadable[0] if unreadable else f"{path}: every mask is empty")
+        raise GaitfuseError(unreadable[0]) if unreadable else NoWalkError(f"{path}: every mask is empty")
     numbers = np.arange(aligned.total) if numbers is None else numbers
     notes = []
     if unreadable:

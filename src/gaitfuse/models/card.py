@@ -1,9 +1,7 @@
 """A model file's metadata: enough to rebuild the network, feed it and judge its scores."""
 
 import hashlib
-import math
 from collections.abc import Iterable, Mapping
-from statistics import NormalDist
 from typing import Any
 
 from pydantic import NonNegativeFloat, model_validator
@@ -14,7 +12,6 @@ from gaitfuse.settings import Settings
 from gaitfuse.walk import Alignment, Walk
 
 METADATA_KEY = "gaitfuse"
-FALSE_NAMES = 0.03
 REDACTED = "(a file)"
 
 
@@ -41,10 +38,6 @@ class Threshold(Settings):
     centre: float
     spread: NonNegativeFloat
     """The mean and the deviation of the logarithm of that distance."""
-
-    def distance(self, people: int) -> float:
-        """The threshold at which a stranger gets one of `people` names with a chance of `FALSE_NAMES`."""
-        return math.exp(self.centre + self.spread * NormalDist().inv_cdf(1 - (1 - FALSE_NAMES) ** (1 / people)))
 
 
 class ModelCard(Settings):

@@ -99,3 +99,12 @@ def feature_maps(features: np.ndarray | None, count: int = 8) -> np.ndarray | No
     pictures = matplotlib.colormaps["viridis"](stretched, bytes=True)[..., :3]
     enlarged = (cv2.resize(picture, (88, 128), interpolation=cv2.INTER_NEAREST) for picture in pictures)
     return np.hstack([np.pad(picture, ((0, 0), (0, 4), (0, 0)), constant_values=255) for picture in enlarged])
+
+
+def trade_off(settings: Sequence[float], curves: Mapping[str, Sequence[float]], chosen: float) -> np.ndarray:
+    """A gallery's rates at each setting of the rate of false names, all in per cent."""
+    axes = _plot_curves({name: (settings, curve) for name, curve in curves.items()}, marker=".", clip_on=False)
+    axes.axvline(chosen, color="grey", linestyle=":")
+    axes.set(xscale="log", ylim=(0, 100), xlabel="Strangers that may be named (%)", ylabel="Walks (%)")
+    axes.xaxis.set_major_formatter("{x:g}")
+    return _render(axes)

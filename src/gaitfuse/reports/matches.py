@@ -3,12 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from gaitfuse.gallery.gallery import Gallery, Match
+from gaitfuse.gallery.gallery import Gallery
+from gaitfuse.gallery.results import Match
 from gaitfuse.reports.pages import write_page
 from gaitfuse.reports.sheets import strip
 from gaitfuse.walk import Walk
 
-_MOST_WALKS, _CANDIDATES, _FRAMES = 200, 3, 4
+_MAX_WALKS, _CANDIDATES, _FRAMES = 200, 3, 4
 
 
 class MatchReport:
@@ -18,7 +19,7 @@ class MatchReport:
         self._gallery, self._rows, self._omitted = gallery, list[Any](), 0
 
     def add(self, walk: Walk, match: Match) -> None:
-        if len(self._rows) == _MOST_WALKS:
+        if len(self._rows) == _MAX_WALKS:
             self._omitted += 1
             return
         candidates = [(each, strip(self._gallery.walk(each.walk), _FRAMES)) for each in match.candidates[:_CANDIDATES]]

@@ -1,6 +1,7 @@
 """A linear correction for a site's cameras: subtract each camera's mean, then shrink the directions in which one
 person's walks differ (within-class covariance normalisation, WCCN)."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -18,7 +19,7 @@ _BLOCK = 4096
 
 def unit(vectors: np.ndarray) -> np.ndarray:
     """(N, ...) to float32 (N, D), each of length 1."""
-    flat = np.asarray(vectors, np.float32).reshape(len(vectors), -1)
+    flat = np.asarray(vectors, np.float32).reshape(len(vectors), math.prod(vectors.shape[1:]))
     return flat / np.maximum(np.linalg.norm(flat, axis=1, keepdims=True), np.float32(1e-6))
 
 
@@ -55,10 +56,6 @@ class SiteStatistics:
     """(rank, D). `scatter.T @ scatter` is the within-person covariance times `paired`."""
     paired: int = 0
     """The walks that were matched with one on another camera."""
-
-    @classmethod
-    def empty(cls, dimensions: int) -> "SiteStatistics":
-        return cls({}, {}, np.empty((0, dimensions), np.float32))
 
     def __add__(self, other: "SiteStatistics") -> "SiteStatistics":
         domains = sorted({*self.counts, *other.counts})

@@ -8,9 +8,9 @@ from numba import float32
 from gaitfuse.errors import GaitfuseError, wrap_errors
 from gaitfuse.jit import jit
 
-_FEW = 4  # probes, for which reading the gallery once each costs less than preparing matrix products
+_FEW_PROBES = 4  # probes, for which reading the gallery once each costs less than preparing matrix products
 _GALLERY_BLOCK = 512
-_MOST_PROBES, _MOST_DISTANCES = 1024, 1 << 27  # in one block: at most 512 MB
+_MAX_PROBES, _MAX_DISTANCES = 1024, 1 << 27  # in one block: at most 512 MB
 
 
 def check_embeddings(embeddings: np.ndarray) -> np.ndarray:
@@ -34,12 +34,12 @@ def distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     if a.shape[1:] != b.shape[1:]:
         raise GaitfuseError(f"embeddings of {a.shape[1:]} and {b.shape[1:]} come from different models")
     out = np.zeros((len(a), len(b)), np.float32)
-    if len(a) <= _FEW:
+    if len(a) <= _FEW_PROBES:
         for row, probe in zip(out, a, strict=True):
             row[:] = distances_from(probe, b)
     elif out.size:
-        for start in range(0, len(a), _MOST_PROBES):
-            _fill(out[start : start + _MOST_PROBES], a[start : start + _MOST_PROBES], b, np.arange(len(b)))
+        for start in range(0, len(a), _MAX_PROBES):
+            _fill(out[start : start + _MAX_PROBES], a[start : start + _MAX_PROBES], b, np.arange(len(b)))
     return out
 
 
@@ -61,7 +61,7 @@ def distance_blocks(
     queries: np.ndarray, probes: np.ndarray, embeddings: np.ndarray, gallery: np.ndarray
 ) -> Iterator[tuple[slice, np.ndarray]]:
     """From rows of `queries` to rows of `embeddings`, a slice of the probes at a time. Each overwrites the last."""
-    step = max(min(_MOST_PROBES, _MOST_DISTANCES // len(gallery), len(probes)), 1)
+    step = max(min(_MAX_PROBES, _MAX_DISTANCES // len(gallery), len(probes)), 1)
     space = np.empty((step, len(gallery)), np.float32)
     for start in range(0, len(probes), step):
         chosen = probes[start : start + step]
@@ -70,7 +70,7 @@ def distance_blocks(
 
 
 def _fill(out: np.ndarray, probes: np.ndarray, embeddings: np.ndarray, gallery: np.ndarray) -> None:
-    # Measured from a typical walk, norms are about as large as distances, and little cancels in |a|² + |b|² − 2ab.
+    # Centre on a typical walk first, to limit rounding error in |a|² + |b|² − 2ab.
     origin = embeddings[gallery[0]]
     left = np.ascontiguousarray((probes - origin).transpose(1, 0, 2))  # (part, probe, dim)
     left_norms = np.einsum("pwd,pwd->pw", left, left)
@@ -96,7 +96,7 @@ def _add_part(
     right: np.ndarray,
     part: int,
 ) -> None:
-    close = float32(1e-3)  # below this share of the norms, cancellation has taken the square's digits
+    close = float32(1e-3)  # a square below this share of the norms has lost its digits, and is computed again
     for row in range(len(total)):
         sums, dots, norm, doubtful = total[row], products[row], left_norms[row], 0
         for column in range(len(sums)):

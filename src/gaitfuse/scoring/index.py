@@ -8,9 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from gaitfuse.jit import jit
-from gaitfuse.names import name_key
 from gaitfuse.scoring.distance import distances_from
-from gaitfuse.walk import Walk
 
 CANDIDATES = 5
 
@@ -22,10 +20,6 @@ class Domain(NamedTuple):
     """Its `name_key`, or empty where it has no name."""
     kind: str
     """As `Walk.kind`."""
-
-    @classmethod
-    def of(cls, walk: Walk) -> Self:
-        return cls(name_key(walk.view), walk.kind)
 
 
 @dataclass(frozen=True)
@@ -108,6 +102,10 @@ class Index:
     def labels(self) -> list[str]:
         """Each walk's person, by name."""
         return [self.names[person] for person in self.people]
+
+    def subset(self, rows: np.ndarray) -> "Index":
+        names = [self.names[person] for person in self.people[rows]]
+        return Index.build(self.embeddings[rows], names, [self.domains[row] for row in rows])
 
     def rows_of(self, name: str) -> np.ndarray:
         return np.flatnonzero(self.people == self._positions.get(name, -1))

@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from gaitfuse.scoring.adaptation import Adaptation
 from gaitfuse.scoring.index import CANDIDATES, Domain, Index, Neighbours
-from gaitfuse.scoring.thresholds import Cohort, Evidence, LogNormalThreshold, Situation, Thresholds
+from gaitfuse.scoring.thresholds import Cohort, Evidence, LogNormalThreshold, Situation, StrangerModel, Thresholds
 
 NO_THRESHOLD = "this model has no threshold for such walks: calibrate a gallery with it"
 TOO_FAR = "nobody enrolled is near enough"
@@ -23,9 +23,15 @@ class Rules:
     fallback: Mapping[str, LogNormalThreshold] = field(default_factory=dict)
     """By the probe's kind, where `thresholds` has nothing."""
     ceiling: LogNormalThreshold | None = None
-    """A gallery's calibration in format version 1. Nothing is named that it would not name."""
+    """A gallery's calibration in format version 1. Without adapting, no threshold is looser than it."""
+
+    def updated(self, strangers: Mapping[str, StrangerModel]) -> "Rules":
+        merged = self.thresholds.model_copy(update={"strangers": {**self.thresholds.strangers, **strangers}})
+        return replace(self, thresholds=merged)
 
     def limits(self, evidence: Evidence, false_names: float) -> np.ndarray | None:
+        if evidence.situation.key not in self.thresholds.strangers:
+            evidence = evidence.without_cohort()
         situation = evidence.situation
         model = self.thresholds.strangers.get(situation.key)
         limits = model.limits(evidence, false_names) if model else None
@@ -49,6 +55,7 @@ class Comparison:
 
     names: Sequence[str]
     neighbours: Neighbours
+    is_adapted: np.ndarray
     evidence: list[tuple[np.ndarray, Evidence]]
     """Each with the positions of its probes."""
     rules: Rules
@@ -58,7 +65,8 @@ class Comparison:
         thresholds = np.full(len(self.neighbours.people), np.nan)
         for probes, evidence in self.evidence:
             if (limits := self.rules.limits(evidence, false_names)) is not None:
-                thresholds[probes] = np.minimum(limits, evidence.runner_up / _MIN_RATIO)
+                clear = evidence.runner_up / _MIN_RATIO
+                thresholds[probes] = np.where(evidence.distance > clear, np.minimum(limits, clear), limits)
         return thresholds
 
     def answers(self, false_names: float) -> np.ndarray:
@@ -88,20 +96,22 @@ class Scorer:
 
     def adapts(self, domain: Domain) -> bool:
         learnt = self.adaptation is not None and domain in self.adaptation.means
-        return learnt and self.rules.allow_adapting(domain.kind)
+        is_enrolled_kind = any(enrolled.kind == domain.kind for enrolled in self.index.domain_people)
+        return learnt and is_enrolled_kind and self.rules.allow_adapting(domain.kind)
 
     def compare(self, embeddings: np.ndarray, domains: Sequence[Domain]) -> Comparison:
         index, shape = self.index, (len(embeddings), min(CANDIDATES, len(self.index.names)))
         merged, evidence = Neighbours(np.empty(shape, np.int64), np.empty(shape), np.empty(shape, np.int64)), []
-        is_adapted = np.array([self.adapts(domain) for domain in domains], bool)
+        adapts = {domain: self.adapts(domain) for domain in set(domains)}
+        is_adapted = np.array([adapts[domain] for domain in domains], bool)
         for adapted in set(is_adapted.tolist()):
             probes = np.flatnonzero(is_adapted == adapted)
             own_domains = [domains[probe] for probe in probes]
             found = self._search(embeddings[probes], own_domains, adapted)
             merged.people[probes], merged.distances[probes] = found.people, found.distances
             merged.rows[probes] = found.rows
-            evidence += [(probes[rows], each) for rows, each in gather_evidence(index, found, own_domains, adapted)]
-        return Comparison(index.names, merged, evidence, self.rules)
+            evidence += [(probes[rows], each) for rows, each in _gather_evidence(index, found, own_domains, adapted)]
+        return Comparison(index.names, merged, is_adapted, evidence, self.rules)
 
     def _search(self, embeddings: np.ndarray, domains: Sequence[Domain], adapted: bool) -> Neighbours:
         index = self.index
@@ -113,14 +123,15 @@ class Scorer:
         return self._adapted_index.search(self.adaptation.transform(embeddings, domains))
 
 
-def gather_evidence(
+def _gather_evidence(
     index: Index, neighbours: Neighbours, domains: Sequence[Domain], adapted: bool
 ) -> Iterator[tuple[np.ndarray, Evidence]]:
     """The probes of each situation, and their evidence."""
     groups = defaultdict[Situation, list[int]](list)
     for probe, (domain, row) in enumerate(zip(domains, neighbours.rows[:, 0], strict=True)):
         enrolled = index.domains[row]
-        groups[Situation(adapted, domain.kind, enrolled.kind, _cohort(index, domain, enrolled))].append(probe)
+        plain = Situation(False, domain.kind, enrolled.kind, _cohort(index, domain, enrolled))
+        groups[Situation.after_adapting(domain.kind) if adapted else plain].append(probe)
     for situation, probes in groups.items():
         distances = neighbours.distances[probes]
         walks = np.array([[index.walk_counts[person] for person in two] for two in neighbours.people[probes, :2]])

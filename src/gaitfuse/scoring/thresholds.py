@@ -4,7 +4,7 @@ The logarithm of a stranger's distance to an enrolled person is taken to be logi
 a change of camera or clothes moves a walk away from everybody, so its distance partly stands in for the typical one.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from importlib.resources import files
 from numbers import Real
@@ -35,18 +35,21 @@ class Situation(NamedTuple):
     enrolled_kind: str
     cohort: Cohort
 
+    @classmethod
+    def after_adapting(cls, kind: str) -> "Situation":
+        """The cameras' means are gone then, which leaves a cohort nothing to add."""
+        return cls(True, kind, kind, "no cohort")
+
     @property
     def key(self) -> str:
-        return f"{self.probe_kind} against {self.enrolled_kind}, {self.cohort}" + (", adapted" if self.adapted else "")
+        if self.adapted:
+            return f"{self.probe_kind}, adapted"
+        return f"{self.probe_kind} against {self.enrolled_kind}, {self.cohort}"
 
     @property
     def cohort_weight(self) -> float:
         """Across cameras only the ratio to the runner-up counts, which holds even if the two names are one camera."""
-        if self.cohort == "no cohort":
-            return 0.0
-        if self.adapted:
-            return 0.25
-        return 1.0 if self.cohort == "other camera" else 0.5
+        return {"no cohort": 0.0, "same camera": 0.5, "other camera": 1.0}[self.cohort]
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,9 @@ class Evidence:
     """The next person's distance: infinite in a gallery of one."""
     walks: np.ndarray
     runner_up_walks: np.ndarray
+
+    def without_cohort(self) -> "Evidence":
+        return replace(self, situation=self.situation._replace(cohort="no cohort"))
 
     def typical(self, centre: float) -> np.ndarray:
         """The log distance that the nearest person's is judged against."""

@@ -1,1 +1,0 @@
-from gaitfuse.scoring.appearance import several_people_reason as several_people_reason

@@ -1,0 +1,166 @@
+"""The tables of docs/default-model.md and docs/gallery.md, as Markdown."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import combinations, product
+
+import numpy as np
+
+from calibration.fitting import fit_thresholds
+from calibration.sites import KINDS, Site
+from calibration.trials import Setup, run_trials
+from gaitfuse import distances
+from gaitfuse.evaluation.metrics import apply_protocol
+from gaitfuse.scoring.calibration import calibrate
+from gaitfuse.scoring.index import Domain, Index
+from gaitfuse.scoring.scorer import Rules, Scorer
+from gaitfuse.scoring.site_learning import fit_adaptation
+from gaitfuse.scoring.thresholds import FALSE_NAMES, Thresholds
+
+_SPLITS = 30
+
+
+def _print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    print(f"\n{title}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
+    for row in rows:
+        print(f"| {' | '.join(row)} |", flush=True)
+
+
+def _with_interval(hits: np.ndarray, people: np.ndarray) -> str:
+    counts = np.array([(hits[people == name].sum(), (people == name).sum()) for name in np.unique(people)])
+    resampled = counts[np.random.default_rng(0).integers(len(counts), size=(2000, len(counts)))].sum(1)
+    low, high = np.percentile(100 * resampled[:, 0] / resampled[:, 1], (2.5, 97.5))
+    return f"{100 * hits.mean():.0f} ({low:.0f}–{high:.0f})"
+
+
+def print_psymo_ranks(site: Site) -> None:
+    def row(probe: str, gallery: str) -> list[str]:
+        mixed = np.where(site.first[:, None, None], site.whole[gallery], site.whole[probe])
+        result = apply_protocol(mixed, site.people, [""] * len(mixed), site.cameras, "cross-view", ~site.first)
+        cells = ((each.scores()["rank1"], *each.intervals()["rank1"]) for each in result.rows.values())
+        return [probe, gallery, *("{:.0f} ({:.0f}–{:.0f})".format(*cell) for cell in cells)]
+
+    pairs = [*product(KINDS, KINDS), ("gei", "gei")]
+    _print_table("PsyMo, rank-1", ("Probe", "Gallery", "Same-view", "Cross-view"), (row(*pair) for pair in pairs))
+
+
+def print_kth_ranks(sites: Sequence[Site]) -> None:
+    def row(site: Site, kind: str) -> list[str]:
+        own, enrolled = site.whole[kind], site.cameras == "d1"
+        people, scenes = np.r_[site.people, site.missed[:, 0]], np.r_[site.cameras, site.missed[:, 1]]
+        hits = np.r_[site.people[enrolled][distances(own, own[enrolled]).argmin(1)], [""] * len(site.missed)] == people
+        by_scene = (f"{100 * hits[scenes == scene].mean():.0f}" for scene in ("d2", "d3", "d4"))
+        return [f"{site.name}, {kind}", _with_interval(hits[scenes != "d1"], people[scenes != "d1"]), *by_scene]
+
+    title = f"KTH, rank-1; {len(sites[0].people)} passes give a walk, and {len(sites[0].missed)} do not"
+    rows = (row(site, kind) for site in sites for kind in site.whole)
+    _print_table(title, ("Input", "All", "Diagonal", "Other clothes", "Indoors"), rows)
+
+
+def _naming(site: Site, setup: Setup, thresholds: Thresholds, rate: float = FALSE_NAMES, camera: str = "") -> list[str]:
+    """Named rightly and strangers named, in per cent: on other cameras, then on the enrolment camera."""
+    columns = []
+    for trial in run_trials(site, setup, _SPLITS if len(site.people) < 1000 else 3, seed=1):
+        if camera in ("", trial.camera):
+            answers = replace(trial.comparison, rules=Rules(thresholds)).answers(rate)
+            columns.append((answers, trial.truth, trial.same_camera))
+    if not columns:
+        return ["held back"] * 4
+    answers, truth, same = (np.concatenate(column) for column in zip(*columns, strict=True))
+    cells = []
+    for where in (same == 0, same == 1):
+        right, named = (answers == truth)[where & (truth >= 0)], (answers >= 0)[where & (truth < 0)]
+        cells += [f"{100 * right.mean():.0f}" if len(right) else "", f"{100 * named.mean():.1f}"]
+    return cells
+
+
+_NAMING = ("Other cameras: named rightly", "Strangers named", "Enrolment camera: named rightly", "Strangers named")
+
+
+def print_naming(psymo: Site, kth: Site, subtracted: Site, simulated: Site, shipped: Thresholds) -> None:
+    crossed = {psymo: fit_thresholds([kth, subtracted, simulated]), kth: fit_thresholds([psymo, simulated])}
+    setups = {"default": Setup(), "adapted": Setup(adapted="on all")}
+    rows = (
+        [site.name, name, fit, *_naming(site, setup, thresholds)]
+        for site, (name, setup) in product((kth, psymo), setups.items())
+        for fit, thresholds in (("the other data", crossed[site]), ("all (shipped)", shipped))
+    )
+    _print_table("Names", ("Data", "Gallery", "Thresholds fitted to", *_NAMING), rows)
+    rows = ([name, *_naming(kth, setup, shipped, camera="d1")] for name, setup in setups.items())
+    _print_table("KTH, enrolled in its first scene only", ("Gallery", *_NAMING), rows)
+
+
+def print_promise(sites: Sequence[Site], shipped: Thresholds) -> None:
+    cases = {
+        "Half of the people, two walks each": (Setup(), FALSE_NAMES),
+        "One person": (Setup(people=1), FALSE_NAMES),
+        "Two people": (Setup(people=2), FALSE_NAMES),
+        "Up to 16 walks each": (Setup(walks=16), FALSE_NAMES),
+        "Silhouettes alone": (Setup(probe_kind="silhouettes", enrolled_kind="silhouettes"), FALSE_NAMES),
+        "Keypoints alone": (Setup(probe_kind="keypoints", enrolled_kind="keypoints"), FALSE_NAMES),
+        "Keypoints against a mix of kinds": (Setup(probe_kind="keypoints", enrolled_kind="mixed"), FALSE_NAMES),
+        "No camera has a name": (Setup(cameras="unnamed"), FALSE_NAMES),
+        "Each person from any camera, unnamed": (Setup(cameras="mixed, unnamed"), FALSE_NAMES),
+        "One camera under two names": (Setup(cameras="renamed"), FALSE_NAMES),
+        "Adapted": (Setup(adapted="on all"), FALSE_NAMES),
+        "Adapted, and strangers whom it never saw": (Setup(adapted="on others"), FALSE_NAMES),
+        "Adapted, and enrolled without a camera": (Setup(adapted="on all", cameras="enrolled unnamed"), FALSE_NAMES),
+        "Aiming at 1%": (Setup(), 0.01),
+        "Aiming at 10%": (Setup(), 0.1),
+    }
+
+    def cell(site: Site, setup: Setup, rate: float) -> str:
+        if setup.probe_kind not in site.embeddings:
+            return ""
+        cells = _naming(site, setup, shipped, rate)
+        return cells[0] if cells[0] == "held back" else f"{cells[3]}, {cells[1]}"
+
+    rows = ([name, *(cell(site, *case) for site in sites)] for name, case in cases.items())
+    _print_table(
+        "Strangers named: on the enrolment camera, on the others", ("Case", *(site.name for site in sites)), rows
+    )
+
+
+def _rank1(site: Site, embeddings: np.ndarray) -> float:
+    result = apply_protocol(embeddings, site.people, [""] * len(embeddings), site.cameras, "cross-view", ~site.first)
+    return list(result.rows.values())[-1].scores()["rank1"]
+
+
+def print_few_people(sites: Sequence[Site]) -> None:
+    def cell(site: Site, count: int, same: bool) -> str:
+        rng, embeddings, changes = np.random.default_rng(0), site.whole["both"], []
+        before = _rank1(site, embeddings)
+        for _ in range(_SPLITS):
+            people, seen = rng.permutation(np.unique(site.people)), np.zeros(len(embeddings), bool)
+            for number, camera in enumerate(np.unique(site.cameras)):
+                own = np.roll(people, 0 if same else -number * count)[:count]
+                seen |= (site.cameras == camera) & np.isin(site.people, own)
+            fitted = fit_adaptation(embeddings[seen], site.cameras[seen].tolist())
+            if fitted.adaptation:
+                changes.append(_rank1(site, fitted.apply(embeddings, site.cameras.tolist())) - before)
+        return f"{_SPLITS - len(changes)}, {sum(changes) / _SPLITS:+.1f}, {min([0, *changes]):+.0f}"
+
+    rows = (
+        [f"{count}, {'the same' if same else 'different'}", *(cell(site, count, same) for site in sites)]
+        for count, same in product((1, 2, 3), (True, False))
+    )
+    title = f"Adapting on few people: held back of {_SPLITS}, mean and worst change of cross-view rank-1"
+    _print_table(title, ("People a camera", *(site.name for site in sites)), rows)
+
+
+def print_three_people(site: Site, shipped: Thresholds) -> None:
+    """Every gallery of three people from one camera, calibrated."""
+    rates, embeddings = [], site.embeddings["both"]
+    for three, camera in product(combinations(np.unique(site.people), 3), np.unique(site.cameras).tolist()):
+        here, known = site.judged & (site.cameras == camera), np.isin(site.people, three)
+        rows, domain = here & known & site.first, Domain(camera, "both")
+        index = Index.build(embeddings[rows], site.people[rows].tolist(), [domain] * rows.sum())
+        rules = Rules(shipped).updated(calibrate(index, None, Rules(shipped), FALSE_NAMES)[0])
+        strangers = embeddings[here & ~known]
+        rates.append(
+            np.mean(Scorer(index, rules).compare(strangers, [domain] * len(strangers)).answers(FALSE_NAMES) >= 0)
+        )
+    print(
+        f"\n{site.name}, {len(rates)} calibrated galleries of three: {100 * np.mean(rates):.1f}% of strangers on "
+        f"the enrolment camera are named on average, and {100 * max(rates):.1f}% at most"
+    )
