@@ -79,7 +79,7 @@ def _short(walk, rng):
     return replace(walk, **{name: getattr(walk, name)[:4] for name in walk.modalities}, frames=None)
 
 
-POOR_WALKS = {
+POOR_SILHOUETTES = {
     "top three quarters": _masks(lambda masks, rng: masks[:, :96]),
     "top two thirds": _masks(lambda masks, rng: masks[:, :85]),
     "top half": _masks(lambda masks, rng: masks[:, :64]),
@@ -92,6 +92,8 @@ POOR_WALKS = {
     "boxes": _drawn(lambda mask, size, rng: cv2.rectangle(mask, (100, 5), (100 + int(40 * size), 120), 255, -1)),
     "blobs": _drawn(_blob),
     "cars": _drawn(_car),
+}
+POOR_KEYPOINTS = {
     "keypoints without legs": _scaled(slice(13, 17), 0),
     "keypoints with doubtful legs": _scaled(slice(13, 17), (1, 1, 0.3)),
     "keypoints clamped to the edge": _keypoints(_clamped),
@@ -108,6 +110,5 @@ POOR_WALKS = {
     "keypoints standing": _keypoints(
         lambda keypoints, rng: _jitter(keypoints[[len(keypoints) // 2] * len(keypoints)], 0.005, rng)
     ),
-    "one frame repeated": _repeated,
-    "four frames": _short,
 }
+POOR_WALKS = POOR_SILHOUETTES | POOR_KEYPOINTS | {"one frame repeated": _repeated, "four frames": _short}
