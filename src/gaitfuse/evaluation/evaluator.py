@@ -43,10 +43,6 @@ class Evaluation:
     adapt: AdaptOn | None
     adaptation_summary: str | None
 
-    @property
-    def scoring(self) -> ProtocolResult:  # TEMPORARY
-        return self.result
-
     @cached_property
     def summary(self) -> dict[str, Any]:
         card, rows = self.card, self.result.rows

@@ -109,7 +109,3 @@ class ProtocolResult:
             metrics = [metric for metric in rows[0] if all(metric in row for row in rows)]
             table[MEAN_ROW] = {metric: float(np.mean([row[metric] for row in rows])) for metric in metrics}
         return table
-
-    @property
-    def outcomes(self) -> dict[str, RowResult]:  # TEMPORARY
-        return self.rows
