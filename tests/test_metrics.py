@@ -61,7 +61,7 @@ def test_blocks_of_probes_change_nothing(monkeypatch):
     rng = np.random.default_rng(0)
     arguments = rng.normal(size=(90, 2, 4)), rng.integers(9, size=90), [""] * 90, rng.integers(3, size=90), "cross-view"
     whole = score(*arguments)
-    monkeypatch.setattr(distance, "_MOST_PROBES", 7)
+    monkeypatch.setattr(distance, "_MAX_PROBES", 7)
     monkeypatch.setattr(distance, "_GALLERY_BLOCK", 11)
     for condition, scores in score(*arguments).items():
         assert scores == pytest.approx(whole[condition], abs=0.01)
