@@ -4,18 +4,23 @@ import hashlib
 import io
 import json
 import os
+import pickle
+import subprocess
 import sys
 import threading
 import zipfile
 from base64 import b64encode
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import cv2
 import numpy as np
+import onnx.parser
 import pytest
 from helpers import write
 
 from gaitfuse import GaitfuseError
-from gaitfuse.video import downloads, package_index
+from gaitfuse.acceleration.graph_cache import cached_session
+from gaitfuse.video import detector, downloads, package_index
 
 WHEEL = "mediapipe-0.10.21-cp311-cp311-manylinux_2_28_x86_64.whl"
 
@@ -134,3 +139,64 @@ def test_a_detector_folder_runs_no_code_and_asks_no_hub(index_url, monkeypatch, 
     with pytest.raises(GaitfuseError, match="has no weights for"):
         load(decoder_layers=2)
     assert not requests and not (tmp_path / "ran").exists()
+
+
+def overlaps(ones, others):
+    """Intersection over union, (one, other)."""
+    corners = np.maximum(ones[:, None, :2], others[:, :2]), np.minimum(ones[:, None, 2:], others[:, 2:])
+    shared = (corners[1] - corners[0]).clip(0).prod(-1)
+    areas = [(boxes[:, 2:] - boxes[:, :2]).prod(-1) for boxes in (ones, others)]
+    return shared / (areas[0][:, None] + areas[1] - shared)
+
+
+@pytest.fixture(scope="module")
+def street():
+    """A frame of OpenCV's sample video, with small people, some side by side. The detector was not calibrated on it."""
+    capture = cv2.VideoCapture(os.environ.get("GAITFUSE_VTEST", ""))
+    if not capture.isOpened():
+        pytest.skip("GAITFUSE_VTEST names OpenCV's vtest.avi")
+    capture.set(cv2.CAP_PROP_POS_FRAMES, 100)
+    return cv2.cvtColor(capture.read()[1], cv2.COLOR_BGR2RGB)
+
+
+def test_the_quantised_detector_finds_the_people_that_transformers_finds(street, monkeypatch):
+    quantised = detector.DetrDetector(device="cpu")
+    monkeypatch.setattr(detector, "runs_on_cpu", lambda _: False)
+    expected, found = detector.DetrDetector(device="cpu")(street), quantised(street)
+    assert len(expected) >= 5 and abs(len(found) - len(expected)) <= 1
+    best = overlaps(expected, found).max(1)
+    assert best.min() > 0.5 and np.median(best) > 0.88
+
+    tallest = found[np.argmax(found[:, 3] - found[:, 1])]
+    assert overlaps(tallest[None], quantised.in_region(street, tallest + np.array([-90, -60, 90, 60]))).max() > 0.6
+    assert quantised.in_region(street, (900, 0, 1000, 100)).shape == (0, 4)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(quantised))(street), found)
+
+
+@pytest.mark.usefixtures("street")
+def test_the_detector_loads_neither_torch_nor_transformers():
+    script = (
+        "import sys, numpy; from gaitfuse.video.detector import DetrDetector;"
+        "DetrDetector(device='cpu')(numpy.zeros((1, 40, 3), 'uint8')); print(*sys.modules)"
+    )
+    loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    assert "onnxruntime" in loaded and not {"torch", "transformers", "huggingface_hub"} & loaded
+
+
+def test_a_graph_is_made_once_and_again_if_it_is_damaged_or_cannot_be_kept(tmp_path):
+    made = []
+
+    def make():
+        made.append(True)
+        text = '<ir_version: 8, opset_import: ["": 17]> negate (float[1] x) => (float[1] y) { y = Neg(x) }'
+        return onnx.parser.parse_model(text).SerializeToString()
+
+    def times_made(path):
+        assert cached_session(path, make).run(["y"], {"x": np.ones(1, np.float32)}) == [-1]
+        return len(made)
+
+    path = tmp_path / "cache/graph.onnx"
+    assert [times_made(path), times_made(path)] == [1, 1]
+    path.write_bytes(path.read_bytes()[:20])
+    assert [times_made(path), times_made(path)] == [2, 2]
+    assert times_made(path / "under a file.onnx") == 3

@@ -106,6 +106,8 @@ def export(model: str, out: Annotated[Path, typer.Argument(metavar="OUT.onnx")],
 def fetch() -> None:
     """Download the video front end's two models now, to work offline later."""
     require_extra("video", "huggingface_hub")
+    from gaitfuse.video.detector import QuantisedNetwork
     from gaitfuse.video.downloads import detector_weights, pose_weights
 
+    QuantisedNetwork()  # converts it now, while the folder can be written
     show(None, f"{detector_weights()}\n{pose_weights()}", False)

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from gaitfuse.acceleration.onnx_session import OnnxSession, disable_onnx_telemetry
 from gaitfuse.errors import GaitfuseError, require_extra, wrap_errors
 from gaitfuse.files import PathLike, as_path, write_atomically
 from gaitfuse.inference.adaptive_pooling import ExportableAdaptivePooling
-from gaitfuse.inference.onnx_engine import disable_onnx_telemetry, open_session
 from gaitfuse.inference.snapshot import Snapshot
 from gaitfuse.models.building import TYPICAL_CLIP, example_inputs
 from gaitfuse.models.card import METADATA_KEY
@@ -138,7 +138,7 @@ def _clear_metadata(message: Any) -> None:
 
 def _check_export(content: bytes, network: _WholeWalks) -> None:
     """Tracing fixes each branch that Python takes on the number of frames, so compare at other lengths."""
-    session = open_session(content)
+    session = OnnxSession(content)
     for frames in _CHECKED_LENGTHS:
         examples = _named_examples(network.spec, 1, frames)
         try:

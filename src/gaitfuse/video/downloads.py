@@ -7,6 +7,7 @@ import os
 import zipfile
 from pathlib import Path
 
+from gaitfuse.acceleration.graph_cache import models_folder
 from gaitfuse.errors import GaitfuseError, require_extra, wrap_errors
 from gaitfuse.files import write_atomically
 
@@ -16,11 +17,6 @@ _POSE_SHA256 = "e9a5c5cb17f736fafd4c2ec1da3b3d331d6edbe8a0d32395855aeb2cdfd64b9f
 _CANNOT_FETCH = "cannot be fetched; without a network, set GAITFUSE_MODELS to a copy of another machine's models folder"
 
 logger = logging.getLogger(__name__)
-
-
-def models_folder() -> Path:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return Path(os.environ.get("GAITFUSE_MODELS") or cache / "gaitfuse")
 
 
 def detector_weights() -> Path:
