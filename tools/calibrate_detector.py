@@ -13,12 +13,11 @@ from functools import partial
 import cv2
 import numpy as np
 
-from gaitfuse.video.detector import input_scale, network_input
+from gaitfuse.video.detector import network_input
 from gaitfuse.video.detector_graph import BACKBONE, RANGES
 from gaitfuse.video.detector_torch import TorchNetwork
 
 QUANTISED_LAYERS = ("ResNetConvLayer", "ResNetShortCut", "ResNetBottleNeckLayer")
-CLIPPED = 1e-5  # the share of an activation's values that may lie beyond each end of its range
 
 
 def middle_frame(path: str) -> np.ndarray:
@@ -32,17 +31,15 @@ def main(paths: list[str]) -> None:
     network, seen = TorchNetwork(None, "cpu"), defaultdict(list)
 
     def record(name, _layer, _inputs, output):
-        values = output.permute(0, 2, 3, 1).flatten()
-        count = 1 + int(CLIPPED * len(values))
-        seen[name].append([values.topk(count, largest=largest).values[-1].item() for largest in (False, True)])
+        # Nothing is clipped: the rare large values are those of small people, whose boxes would loosen.
+        seen[name] += output.min().item(), output.max().item()
 
     for name, layer in network.module.named_modules():
         if type(layer).__name__ in QUANTISED_LAYERS:
             layer.register_forward_hook(partial(record, name.removeprefix(BACKBONE)))
     for path in paths:
-        image = middle_frame(path)
-        network(network_input(image, input_scale(image)))
-    ranges = {name: [float(f"{end:.3g}") for end in np.mean(ends, 0)] for name, ends in seen.items()}
+        network(network_input(middle_frame(path)))
+    ranges = {name: [float(f"{end:.3g}") for end in (min(values), max(values))] for name, values in seen.items()}
     lines = ",\n".join(f"{json.dumps(name)}: {json.dumps(ends)}" for name, ends in ranges.items())
     RANGES.write_text(f"{{\n{lines}\n}}\n")
 

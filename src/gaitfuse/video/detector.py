@@ -1,6 +1,6 @@
 """Finding people in one frame."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 
@@ -39,26 +39,15 @@ class DetrDetector:
             self._network = TorchNetwork(folder, device)
 
     def __call__(self, image: np.ndarray) -> np.ndarray:
-        return self.in_region(image, (0, 0, image.shape[1], image.shape[0]))
-
-    def in_region(self, image: np.ndarray, region: Iterable[float]) -> np.ndarray:
-        """Look only within left, top, right and bottom, at the scale of the whole image. Time follows the area."""
-        left, top, right, bottom = (max(round(edge), 0) for edge in region)
-        part = image[top:bottom, left:right]
-        if not part.size:
-            return np.empty((0, 4))
-        centres, sizes = np.hsplit(self._network(network_input(part, input_scale(image))), 2)
-        corners = np.hstack([centres - sizes / 2, centres + sizes / 2])
-        return corners * np.tile(part.shape[1::-1], 2) + np.tile((left, top), 2)
+        height, width = image.shape[:2]
+        centres, sizes = np.hsplit(self._network(network_input(image)), 2)
+        return np.hstack([centres - sizes / 2, centres + sizes / 2]) * (width, height, width, height)
 
 
-def input_scale(image: np.ndarray) -> float:
-    return min((_INPUT_PIXELS / (image.shape[0] * image.shape[1])) ** 0.5, _MAX_UPSCALE)
-
-
-def network_input(image: np.ndarray, scale: float) -> np.ndarray:
+def network_input(image: np.ndarray) -> np.ndarray:
     """Resized and normalised: float32 (height, width, 3)."""
     height, width = image.shape[:2]
+    scale = min(np.sqrt(_INPUT_PIXELS / (height * width)), _MAX_UPSCALE)
     size = [_STRIDE * max(round(side * scale / _STRIDE), 1) for side in (width, height)]
     resized = cv2.resize(image, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC)
     return (resized / np.float32(255) - _MEAN) / _STD

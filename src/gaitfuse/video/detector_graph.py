@@ -33,7 +33,7 @@ class _Quantised(NamedTuple):
 
 
 def quantised_graph(path: Path) -> bytes:
-    """From `pixels` (1, height, width, 3) and `positions` (1, cell, 256) to each query's `probabilities` and `boxes`."""
+    """From `pixels` (1, height, width, 3) and `positions` (1, cell, 256) to `probabilities` and `boxes`."""
     graph = _Graph(read_weights(path))
     with wrap_errors(path, "is not DETR ResNet-50; delete it and it will be fetched again", KeyError):
         queries = graph.decoder(graph.encoder(graph.backbone()))
@@ -133,7 +133,9 @@ class _Graph:
 
     def _attention(self, x: str, query: str, key: str, value: str, name: str) -> str:
         """With the residual connection from `x`, and the norm after it."""
-        projected = (self._linear(*pair) for pair in zip((query, key, value), (f"{name}.{p}_proj" for p in "qkv"), strict=True))
+        projected = (
+            self._linear(*pair) for pair in zip((query, key, value), (f"{name}.{p}_proj" for p in "qkv"), strict=True)
+        )
         attended = self._node("MultiHeadAttention", *projected, domain=_RUNTIME, num_heads=_HEADS)
         return self._layer_norm(self._node("Add", x, self._linear(attended, f"{name}.out_proj")), f"{name}_layer_norm")
 
