@@ -9,7 +9,7 @@ setup: .venv/installed
 
 .venv/installed: pyproject.toml Makefile
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet $(TORCH) --editable ".[video,onnx,bench,dev]"
+	$(BIN)/pip install --quiet $(TORCH) --editable ".[video,web,onnx,bench,dev]"
 	touch $@
 
 demo: setup

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from gaitfuse.cli import data, gallery, model, people, research
+from gaitfuse.cli import data, gallery, model, people, research, serve
 from gaitfuse.cli.common import command_group
 from gaitfuse.cli.messages import FLAGS, messages_on_stderr, print_message
 from gaitfuse.errors import GaitfuseError, printable
@@ -16,7 +16,7 @@ from gaitfuse.errors import GaitfuseError, printable
 app = command_group("Recognise people by their walk, from silhouettes and skeletons. Everything stays on this machine.")
 for job in (people.demo, people.enroll, people.identify, people.verify, people.extract, people.embed):
     app.command()(job)
-for job in (research.train, research.evaluate, research.ablate):
+for job in (serve.serve, research.train, research.evaluate, research.ablate):
     app.command()(job)
 app.add_typer(gallery.commands, name="gallery")
 app.add_typer(data.commands, name="data")

@@ -1,0 +1,1 @@
+"""The JSON API. The docstrings here are its OpenAPI description."""
