@@ -12,18 +12,22 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import assert_embeds_as_plain, relative_error, scrambled, walk_of_length
+from helpers import assert_embeds_as_plain, plain_embedding, relative_error, scrambled, walk_of_length, write
 from torch import nn
 
-from gaitfuse import GaitfuseError, Recognizer, create_model, list_models
+from gaitfuse import GaitfuseError, Recognizer, Walk, create_model, list_models
 from gaitfuse.acceleration.inference import fuse
 from gaitfuse.acceleration.training import use_kernels
 from gaitfuse.errors import GaitfuseWarning
+from gaitfuse.inference import default_engine
+from gaitfuse.inference.default_engine import DefaultEngine
 from gaitfuse.inference.engines import TapeEngine
 from gaitfuse.inference.export import export_onnx
+from gaitfuse.inference.recognizer import model_path
 from gaitfuse.inference.snapshot import Snapshot
 from gaitfuse.kernels.memory import allocate, memory_pool
 from gaitfuse.models.blocks import Conv
+from gaitfuse.models.file import load_model, model_fingerprint
 from gaitfuse.models.gaitmaff import WFFM
 from gaitfuse.models.structure import frozen_copy
 
@@ -327,3 +331,44 @@ bare = onnxruntime.InferenceSession(sys.argv[1]).run(["embedding"], feed)[0]
 np.testing.assert_allclose(bare[2], ours[0], atol=1e-5)
 """
     subprocess.run([sys.executable, "-c", script, tmp_path / "model.onnx"], check=True)
+
+
+EMBED_WITH_THE_DEFAULT = """
+import pickle, sys, gaitfuse
+recognizer = pickle.loads(pickle.dumps(gaitfuse.Recognizer.load("default", "cpu")))
+embeddings = recognizer.embed(pickle.load(sys.stdin.buffer))
+pickle.dump((embeddings, recognizer.fingerprint, recognizer.card, "torch" in sys.modules), sys.stdout.buffer)
+"""
+
+
+def test_the_default_model_needs_torch_only_the_first_time(walks, tmp_path):
+    model = load_model(model_path("default"))
+    clips = [walk_of_length(walks, frames) for frames in (1, 7, 75)]
+    clips += [replace(clip, **{absent: None}) for clip in clips[1:] for absent in ("silhouettes", "keypoints")]
+    for first_time in (True, False):
+        printed = subprocess.check_output(
+            [sys.executable, "-c", EMBED_WITH_THE_DEFAULT],
+            input=pickle.dumps(clips),
+            env=os.environ | {"GAITFUSE_MODELS": str(tmp_path)},
+        )
+        embeddings, fingerprint, card, loaded_torch = pickle.loads(printed)
+        assert (fingerprint, card, loaded_torch) == (model_fingerprint(model), Recognizer(model).card, first_time)
+    for found, clip in zip(embeddings, clips, strict=True):
+        assert relative_error(found, plain_embedding(model, clip)) < 1e-5
+
+
+def test_the_default_model_falls_back_on_the_kernels(walk, tmp_path, monkeypatch):
+    path, expected = model_path("default"), Recognizer.load("default", "cpu").embed(walk)
+    monkeypatch.setenv("GAITFUSE_MODELS", str(write(tmp_path / "a file", "")))
+    assert DefaultEngine.open(path) is None
+
+    monkeypatch.setenv("GAITFUSE_MODELS", str(tmp_path))
+    recognizer = Recognizer(DefaultEngine.open(path))
+    (graph,) = tmp_path.glob("*/silhouettes-and-keypoints.onnx")
+    graph.write_bytes(graph.read_bytes()[:1000])
+    np.testing.assert_array_equal(recognizer.embed(walk), expected)
+
+    monkeypatch.setattr(default_engine, "embed_in_windows", lambda *_: pytest.fail("a large job runs on the kernels"))
+    recognizer = Recognizer(DefaultEngine.open(path))
+    assert recognizer.embed([Walk(walk.silhouettes[:1])] * 500).shape == (500, *recognizer.shape)
+    assert recognizer.feature_map(walk).ndim == 3

@@ -3,14 +3,26 @@
 import hashlib
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from numba import njit
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 _PACKAGE = Path(__file__).parent
 _IMPORT = re.compile(r"^from gaitfuse\.([\w.]+) import", re.MULTILINE)
+
+
+class _QuickCache(FunctionCache):
+    """Numba's own first loads its whole compiler, and SciPy, which takes half a second. Cached code needs neither."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
 
 def jit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
@@ -19,10 +31,10 @@ def jit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     def decorate(function: Callable[..., Any]) -> Any:
         # Numba checks only the function's own file for edits, and names its cache after the function.
         function.__qualname__ += f"_{_imports_digest(function.__module__)}"
-        try:
-            return njit(function, cache=True, nogil=True, **options)
-        except RuntimeError:
-            return njit(function, nogil=True, **options)
+        compiled = njit(function, nogil=True, **options)
+        with suppress(RuntimeError):
+            compiled._cache = _QuickCache(function)
+        return compiled
 
     return decorate
 

@@ -1,11 +1,14 @@
 """A model as an ONNX file that takes any number of frames."""
 
+import io
 import logging
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import onnx
 import torch
 from torch import Tensor, nn
 
@@ -16,7 +19,6 @@ from gaitfuse.inference.adaptive_pooling import ExportableAdaptivePooling
 from gaitfuse.inference.snapshot import Snapshot
 from gaitfuse.models.building import TYPICAL_CLIP, example_inputs
 from gaitfuse.models.card import METADATA_KEY
-from gaitfuse.models.spec import ModelSpec
 
 _CHECKED_LENGTHS = (3, 8, 45, 140)
 
@@ -26,15 +28,23 @@ class _WholeWalks(nn.Module):
 
     outputs = ["embedding"]
 
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, modalities: Sequence[str] = ()) -> None:
         super().__init__()
         self.model, self.snapshot, self.spec = snapshot.model, snapshot, snapshot.card.spec
+        self.modalities = modalities or self.spec.modalities
+        self.takes_blanks = self.spec.either_input and not modalities
+
+    def examples(self, batch: int, frames: int) -> dict[str, Tensor]:
+        inputs = zip(
+            ("silhouettes", "keypoints"), self.spec.input_names, example_inputs(self.spec, batch, frames), strict=True
+        )
+        return {name: clips for modality, name, clips in inputs if clips is not None and modality in self.modalities}
 
     def optional_inputs(self) -> dict[str, np.ndarray]:
         return {}
 
     def arguments(self, clips: tuple[Tensor, ...]) -> tuple[Tensor | None, Tensor | None]:
-        given = dict(zip(self.spec.modalities, map(self.snapshot.with_sides, clips), strict=True))
+        given = dict(zip(self.modalities, map(self.snapshot.with_sides, clips), strict=True))
         return given.get("silhouettes"), given.get("keypoints")
 
     def forward(self, clips: tuple[Tensor, ...], optional: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
@@ -68,7 +78,7 @@ class _Windows(_WholeWalks):
         # Features without temporal kernels are the same in any window, so a maximum may take overlapping frames.
         counted = None if self.spec.temporal_radius == 0 and model.over_time.mode == "max" else own
         pooled = torch.cat([model.over_time(trunk, counted) for trunk in trunks], 1)
-        if self.spec.either_input:  # a blank input stands for an absent one, unless it is marked as present
+        if self.takes_blanks:  # a blank input stands for an absent one, unless it is marked as present
             not_blank = torch.stack([clip.amax((1, 2, 3, 4)) > 0 for clip in arguments if clip is not None], 1)
             pooled = model.drop_absent(pooled, not_blank | present)
         by_walk = pooled.unflatten(0, (-1, self.snapshot.sides))
@@ -78,7 +88,7 @@ class _Windows(_WholeWalks):
 
 def export_onnx(model: nn.Module, path: PathLike) -> None:
     """Inputs `silhouettes` and `maps` or `keypoints`, as far as the model takes them; output `embedding`."""
-    require_extra("onnx", "onnx", "onnxscript")
+    require_extra("onnx", "onnxscript")
     disable_onnx_telemetry()
     snapshot = Snapshot.of(model)
     if not snapshot.takes_windows:  # one graph of `forward` cannot leave an input out
@@ -95,15 +105,28 @@ def export_onnx(model: nn.Module, path: PathLike) -> None:
     write_atomically(as_path(path), content)
 
 
-def _named_examples(spec: ModelSpec, batch: int, frames: int) -> dict[str, Tensor]:
-    named = zip(spec.input_names, example_inputs(spec, batch, frames), strict=True)
-    return {name: clips for name, clips in named if clips is not None}
+def trace_windows(snapshot: Snapshot, modalities: Sequence[str]) -> bytes:
+    """A graph for one walk that has just these modalities.
+
+    This uses the TorchScript exporter, which is ten times as quick, and is known to suit only our own networks.
+    """
+    network, file = _Windows(snapshot, modalities).eval(), io.BytesIO()
+    examples, optional = network.examples(1, 3), network.optional_inputs()
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            network,
+            (tuple(examples.values()), tuple(map(torch.from_numpy, optional.values()))),
+            file,  # type: ignore[arg-type]
+            input_names=[*examples, *optional],
+            output_names=network.outputs,
+            dynamic_axes={name: {2: "time"} for name in examples},
+            dynamo=False,
+        )
+    return _with_defaults_and_card(onnx.load_from_string(file.getvalue()), optional, snapshot)
 
 
 def _serialize(network: _WholeWalks) -> bytes:
-    import onnx
-
-    examples, optional = _named_examples(network.spec, 2, TYPICAL_CLIP), network.optional_inputs()
+    examples, optional = network.examples(2, TYPICAL_CLIP), network.optional_inputs()
     time_axis = 1 if network.spec.raw_keypoints else 2
     free_axes = {0: torch.export.Dim.AUTO, time_axis: torch.export.Dim.DYNAMIC}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it mentions libraries that no model here uses
@@ -117,12 +140,15 @@ def _serialize(network: _WholeWalks) -> bytes:
             verbose=False,
         )
     assert program is not None
-    exported = program.model_proto
+    return _with_defaults_and_card(program.model_proto, optional, network.snapshot)
+
+
+def _with_defaults_and_card(exported: Any, optional: dict[str, np.ndarray], snapshot: Snapshot) -> bytes:
     # An input that is also an initialiser is optional.
     exported.graph.initializer.extend(onnx.numpy_helper.from_array(value, name) for name, value in optional.items())
     _clear_metadata(exported)
-    card = network.snapshot.card.redacted().model_dump_json()
-    onnx.helper.set_model_props(exported, {METADATA_KEY: card, "fingerprint": network.snapshot.fingerprint})
+    card = snapshot.card.redacted().model_dump_json()
+    onnx.helper.set_model_props(exported, {METADATA_KEY: card, "fingerprint": snapshot.fingerprint})
     return exported.SerializeToString()
 
 
@@ -140,7 +166,7 @@ def _check_export(content: bytes, network: _WholeWalks) -> None:
     """Tracing fixes each branch that Python takes on the number of frames, so compare at other lengths."""
     session = OnnxSession(content)
     for frames in _CHECKED_LENGTHS:
-        examples = _named_examples(network.spec, 1, frames)
+        examples = network.examples(1, frames)
         try:
             with torch.no_grad():
                 expected = network.model(*network.arguments(tuple(examples.values()))).float().numpy()

@@ -12,6 +12,7 @@ from gaitfuse.models.card import METADATA_KEY, ModelCard
 from gaitfuse.walk import Walk
 
 _WINDOW = 128
+_SHORT_WINDOW = 32  # without temporal kernels no frame is computed twice, and short windows stay in cache
 
 
 class OnnxEngine:
@@ -29,20 +30,22 @@ class OnnxEngine:
         self.fingerprint: str = metadata["fingerprint"]
 
     def embed(self, walks: Iterable[Walk]) -> Iterator[np.ndarray]:
-        session, spec = self._session, self._card.spec
-        accepted = session.input_names
-        outputs = ["embedding"] if spec.temporal_radius is None else ["embedding", "pooled"]
         for walk in walks:
-            feed: dict[str, np.ndarray] = {}
-            for window in Clip(walk, self._card).windows(_WINDOW):
-                feed.update(zip(spec.input_names, spec.unstack(window.stacked), strict=True))
-                feed["present"] = np.array(window.present)
-                feed["context"] = np.array([window.own.start, window.length - window.own.stop], np.int64)
-                feed["share"] = np.array([window.share], np.float32)
-                with wrap_errors(walk.name, f"{self._card.name} fails on its {len(walk):,} frames", Exception):
-                    embedding, *pooled = session.run(outputs, {name: feed[name] for name in accepted & feed.keys()})
-                if pooled:
-                    feed["carried"] = pooled[0]
-            if embedding.shape != (1, *self.shape):
-                raise GaitfuseError(f"{walk.name}: {self._card.name} gave {embedding.shape}, not {(1, *self.shape)}")
-            yield embedding[0]
+            yield embed_in_windows(self._session, walk, self._card)
+
+
+def embed_in_windows(session: OnnxSession, walk: Walk, card: ModelCard) -> np.ndarray:
+    spec, feed = card.spec, dict[str, np.ndarray]()
+    outputs = ["embedding"] if spec.temporal_radius is None else ["embedding", "pooled"]
+    for window in Clip(walk, card).windows(_SHORT_WINDOW if spec.temporal_radius == 0 else _WINDOW):
+        feed.update(zip(spec.input_names, spec.unstack(window.stacked), strict=True))
+        feed["present"] = np.array(window.present)
+        feed["context"] = np.array([window.own.start, window.length - window.own.stop], np.int64)
+        feed["share"] = np.array([window.share], np.float32)
+        with wrap_errors(walk.name, f"{card.name} fails on its {len(walk):,} frames", Exception):
+            embedding, *pooled = session.run(outputs, {name: feed[name] for name in session.input_names & feed.keys()})
+        if pooled:
+            feed["carried"] = pooled[0]
+    if embedding.shape != (1, *spec.shape):
+        raise GaitfuseError(f"{walk.name}: {card.name} gave {embedding.shape}, not {(1, *spec.shape)}")
+    return embedding[0]

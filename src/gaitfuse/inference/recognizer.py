@@ -1,5 +1,6 @@
 """Walks in, embeddings out."""
 
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from importlib.resources import files
 from pathlib import Path
@@ -7,8 +8,11 @@ from typing import TYPE_CHECKING, Literal, Protocol
 
 import numpy as np
 
+from gaitfuse.acceleration.drivers import runs_on_cpu
 from gaitfuse.errors import GaitfuseError
 from gaitfuse.files import PathLike, as_path
+from gaitfuse.inference.default_engine import DefaultEngine
+from gaitfuse.inference.onnx_engine import OnnxEngine
 from gaitfuse.models.card import ModelCard
 from gaitfuse.progress import with_progress
 from gaitfuse.walk import HEIGHT, WIDTH, Walk, iter_walks
@@ -91,9 +95,10 @@ class Recognizer:
             return cls(MeanSilhouette())
         path = model_path(name_or_path)
         if path.suffix.lower() == ".onnx":
-            from gaitfuse.inference.onnx_engine import OnnxEngine
-
             return cls(OnnxEngine(path, device))
+        on_cpu_by_default = name_or_path == "default" and precision == "float32" and runs_on_cpu(device)
+        if on_cpu_by_default and "torch" not in sys.modules and (engine := DefaultEngine.open(path)):
+            return cls(engine)
         from gaitfuse.models.file import load_model
 
         return cls(load_model(path), device, precision)
@@ -137,5 +142,7 @@ class Recognizer:
         if count is None:
             walks = walks if isinstance(walks, Sequence) else list(iter_walks(walks))
             count = len(walks)
+        if isinstance(self._engine, DefaultEngine):
+            self._engine.expect(count)
         embeddings = with_progress(self.stream(walks), "embedding", count)
         return np.fromiter(embeddings, np.dtype((np.float32, self.shape)))

@@ -16,7 +16,8 @@ def as_frames(clips: Tensor) -> Tensor:
 
 
 def as_clips(frames: Tensor, batch: int) -> Tensor:
-    return frames.unflatten(0, (batch, -1)).transpose(1, 2)
+    # Not `unflatten`, through which tracing fixes the number of frames.
+    return frames.view(batch, -1, *frames.shape[1:]).transpose(1, 2)
 
 
 class NormAct(nn.Module):
