@@ -15,7 +15,7 @@ import torch
 from helpers import assert_embeds_as_plain, plain_embedding, relative_error, scrambled, walk_of_length, write
 from torch import nn
 
-from gaitfuse import GaitfuseError, Recognizer, Walk, create_model, list_models
+from gaitfuse import GaitfuseError, Recognizer, create_model, list_models
 from gaitfuse.acceleration.inference import fuse
 from gaitfuse.acceleration.training import use_kernels
 from gaitfuse.errors import GaitfuseWarning
@@ -368,7 +368,8 @@ def test_the_default_model_falls_back_on_the_kernels(walk, tmp_path, monkeypatch
     graph.write_bytes(graph.read_bytes()[:1000])
     np.testing.assert_array_equal(recognizer.embed(walk), expected)
 
+    monkeypatch.setattr(default_engine, "_MANY_WALKS", 2)
     monkeypatch.setattr(default_engine, "embed_in_windows", lambda *_: pytest.fail("a large job runs on the kernels"))
     recognizer = Recognizer(DefaultEngine.open(path))
-    assert recognizer.embed([Walk(walk.silhouettes[:1])] * 500).shape == (500, *recognizer.shape)
+    assert recognizer.embed([walk] * 2).shape == (2, *recognizer.shape)
     assert recognizer.feature_map(walk).ndim == 3

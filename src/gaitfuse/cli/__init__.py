@@ -1,5 +1,7 @@
 """The command line. Commands import their work only when they run, so that `--help` is instant."""
 
+import atexit
+import gc
 import io
 import re
 import sys
@@ -59,6 +61,9 @@ def _with_home(argument: str) -> str:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if arguments is None:  # a process of our own, in which the collector would spend a fifth of a second on modules
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name in any script must not crash a narrow encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     if any("~/" in argument for argument in arguments or sys.argv):

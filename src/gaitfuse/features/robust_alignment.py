@@ -1,4 +1,7 @@
-"""Alignment that stray pixels and mask conventions cannot disturb. It works on runs of foreground along rows."""
+"""Alignment that stray pixels and mask conventions cannot disturb. It works on runs of foreground along rows.
+
+The kernels use loops for `sum`, `all` and `argmax`, whose compiled forms would load SciPy in every command.
+"""
 
 import numpy as np
 from numba import njit
@@ -99,7 +102,10 @@ def _has_dim_labels(mask: np.ndarray, limit: np.uint8) -> bool:
         for column in range(mask.shape[1] - 2):
             value = mask[row, column]
             if 0 < value <= limit and value != _SHADOW:
-                flat += (mask[row : row + 3, column : column + 3] == value).all()
+                same = 0
+                for neighbour in mask[row : row + 3, column : column + 3].flat:
+                    same += neighbour == value
+                flat += same == 9
     return flat > _MIN_LABEL_AREA * int(bright)
 
 
@@ -116,14 +122,15 @@ def _connected_runs(mask: np.ndarray) -> np.ndarray:
     """(runs, 4): row, start, end, and the first run of the blob that it belongs to."""
     height, width = mask.shape
     threshold = _threshold(mask)
-    counts = np.zeros(height, np.int64)
+    counts, total = np.zeros(height, np.int64), 0
     for row in range(height):
         line, after = mask[row], mask[row, 1:]
         starts = int(line[0] > threshold)
         for column in range(width - 1):
             starts += (after[column] > threshold) & (line[column] <= threshold)
         counts[row] = starts
-    runs = np.empty((counts.sum(), 4), np.int32)
+        total += starts
+    runs = np.empty((total, 4), np.int32)
     count = above = 0
     for row in range(height):
         first, column = count, 0
@@ -158,7 +165,10 @@ def _body_runs(runs: np.ndarray) -> np.ndarray:
             blob[_TOP], blob[_LEFT] = row, start
         blob[_AREA] += end - start
         blob[_BOTTOM], blob[_LEFT], blob[_RIGHT] = row + 1, min(blob[_LEFT], start), max(blob[_RIGHT], end)
-    main = blobs[np.argmax(blobs[:, _AREA])]
+    main = blobs[0]
+    for blob in blobs:
+        if blob[_AREA] > main[_AREA]:
+            main = blob
     height, count = main[_BOTTOM] - main[_TOP], 0
     for run in range(len(runs)):
         blob = blobs[runs[run, _PARENT]]

@@ -6,7 +6,6 @@ from typing import Any
 
 import cv2
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from gaitfuse.files import write_atomically
 
@@ -17,6 +16,8 @@ def _as_data_url(image: np.ndarray) -> str:
 
 def write_page(template: str, path: Path, **content: Any) -> None:
     """RGB arrays in `content` go into the page through the `png` filter."""
+    from jinja2 import Environment, PackageLoader, StrictUndefined  # most commands write no page
+
     environment = Environment(loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined)
     environment.filters["png"] = _as_data_url
     write_atomically(path, environment.get_template(template).render(content).encode(errors="backslashreplace"))
