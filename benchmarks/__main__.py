@@ -22,7 +22,7 @@ JOBS = {
     "score": searching.scoring,
     "grew": searching.scoring_grew,
     "gallery": searching.identifying,
-    "video": video.one_walker,
+    "video": video.identifying,
     "long-video": video.half_an_hour,
 }
 

@@ -50,14 +50,23 @@ def compare_times(
         print(f"  {name:26}{median:9.3f} s  ({spread}){rate}{peaks.max():8,.0f} MB{ratio:8.2f}×", flush=True)
 
 
-def command(*arguments: object) -> Peak:
-    """Run gaitfuse as users do. The peak is the whole process's."""
+def command(*arguments: object, source: Path | None = None, tolerated: str | None = None) -> Peak:
+    """Run gaitfuse as users do. The peak is the whole process's.
+
+    Args:
+        arguments: The command line.
+        source: The folder to import gaitfuse from, such as one of `release.both_versions`.
+        tolerated: Words of an error that is the job's proper result.
+    """
     report = "import atexit, os; atexit.register(os.system, f'grep -s VmHWM /proc/{os.getpid()}/status')"
     script = f"{report}; from gaitfuse.cli import main; main()"
-    printed = subprocess.run(
-        [sys.executable, "-c", script, *map(str, arguments)], check=True, capture_output=True, text=True
-    ).stdout
-    return Peak(int(printed.split()[-2]) / 1000 if "VmHWM" in printed else "nan")
+    environment = os.environ | ({"PYTHONPATH": str(source)} if source else {})
+    done = subprocess.run(
+        [sys.executable, "-c", script, *map(str, arguments)], env=environment, capture_output=True, text=True
+    )
+    if done.returncode and not (tolerated and tolerated in done.stderr):
+        raise RuntimeError(f"gaitfuse {arguments[0]} failed: {done.stderr}")
+    return Peak(int(done.stdout.split()[-2]) / 1000 if "VmHWM" in done.stdout else "nan")
 
 
 def walk_of(frames: int) -> Walk:

@@ -1,63 +1,124 @@
-"""From video to names, on a KTH clip enlarged to 720p: real walking, at a size that it was not filmed in."""
+"""From videos and masks to names, as whole commands beside the last release."""
 
+import os
+import zipfile
+from collections.abc import Callable
 from functools import partial
-from itertools import islice
 from pathlib import Path
 
 import av
 import cv2
 import numpy as np
 
+from benchmarks.composites import write_abreast
+from benchmarks.release import both_versions
 from benchmarks.timing import SHARED, command, compare_times
-from gaitfuse import FrontEnd, Gallery, read_walks
 from gaitfuse.video.decoding import Video
 
 _CLIP = SHARED / "data/kth/person03_walking_d1.mp4"
+_ENROLLED_MASKS, _PROBE_MASKS = "000_00_0_0_nm", "000_00_1_0_bg"  # two of PsyMo's walks
+_FPS, _EMPTY_MINUTES = 25, 10
 
 
-def _write_video(path: Path, frames: int, size: tuple[int, int], shake: float = 0, pause: int = 0) -> Path:
-    """The clip in a loop, each time followed by `pause` frames of its empty scene."""
+def identifying(folder: Path) -> None:
+    if not _CLIP.exists():
+        print("\nvideo: not measured; GAITFUSE_SHARED names the folder with data/kth")
+        return
+    identify = _with_warm_galleries(folder)
+
+    def rivals(path: Path, **options: str) -> dict[str, Callable[[], object]]:
+        return {title: partial(run, path, **options) for title, run in identify.items()}
+
+    compare_times("identify, one folder of masks", rivals(_unzip_masks(folder, _PROBE_MASKS)), rounds=5)
+
+    write_abreast(folder / "abreast.mp4", _CLIP.parent)
+    videos = {
+        "four KTH walkers, composited abreast": folder / "abreast.mp4",
+        "outdoor-colour.mp4": SHARED / "data/outdoor-colour.mp4",
+        "vtest.avi": Path(os.environ.get("GAITFUSE_VTEST", "")),
+    }
+    for title, path in videos.items():
+        if path.is_file():
+            compare_times(f"identify, {title}", rivals(path), _decode(path), rounds=1, warm=False)
+        else:
+            print(f"\n{title}: not measured; GAITFUSE_SHARED and GAITFUSE_VTEST name the videos")
+
+    empty = _write_empty_corridor(folder / "empty.mp4", _EMPTY_MINUTES)
+    # The release takes an empty video for an error.
+    variants = rivals(empty, tolerated="no walk") | {"decoding alone": partial(_decode, empty)}
+    title = f"identify, {_EMPTY_MINUTES} minutes of an empty 720p corridor"
+    compare_times(title, variants, _EMPTY_MINUTES * 60 * _FPS, rounds=1, warm=False)
+
+
+def _with_warm_galleries(folder: Path) -> dict[str, Callable[..., object]]:
+    """Each version's `identify`, with a gallery of its own, once it has fetched and compiled all that it needs."""
+    masks, short = _unzip_masks(folder, _ENROLLED_MASKS), _write_passes(folder / "short.mp4", 100)
+    identify = {}
+    for title, source in both_versions(folder).items():
+        gallery = "--gallery", folder / f"{title}.db"
+        command("enroll", "walker", masks, *gallery, source=source)
+        identify[title] = partial(command, "identify", *gallery, source=source)
+        identify[title](short)
+    return identify
+
+
+def _unzip_masks(folder: Path, walk: str) -> Path:
+    with zipfile.ZipFile(SHARED / "data/psymo10.zip") as archive:
+        members = [name for name in archive.namelist() if f"/silhouettes/0/{walk}/" in name]
+        archive.extractall(folder, members)
+    return folder / Path(members[-1]).parent
+
+
+def _decode(path: Path) -> int:
+    """On all cores, and without converting any frame to RGB. Returns the number of frames."""
+    with av.open(path) as container:
+        container.streams.video[0].thread_type = "AUTO"
+        return sum(1 for _ in container.decode(video=0))
+
+
+def _write_empty_corridor(path: Path, minutes: int) -> Path:
+    """A simulated fixed camera: the indoor clip's empty scene, with sensor noise. Its ten seconds repeat."""
+    with Video(SHARED / "data/indoor-one-by-one.mp4") as video:
+        scene = np.median([frame.image for frame in video.frames() if frame.number % 50 == 0], 0)
+    scene, random = cv2.resize(scene, (1280, 720)), np.random.default_rng(0)
+    images = [(scene + random.normal(0, 2, (720, 1280, 1))).clip(0, 255).astype(np.uint8) for _ in range(10)]
+    loop, frames = path.with_stem("loop"), 10 * _FPS
+    with av.open(loop, "w") as container:
+        stream = container.add_stream("h264", _FPS, options={"preset": "veryfast", "g": "50"})
+        stream.width, stream.height = 1280, 720
+        for number in range(frames):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(images[number % len(images)])))
+        container.mux(stream.encode())
+    with av.open(loop) as template, av.open(path, "w") as container:
+        stream = container.add_stream_from_template(template.streams.video[0])
+        for start in range(0, 60 * minutes, 10):
+            with av.open(loop) as source:
+                for packet in source.demux(video=0):
+                    if packet.size:
+                        shift = round(start / packet.time_base)
+                        packet.pts, packet.dts, packet.stream = packet.pts + shift, packet.dts + shift, stream
+                        container.mux(packet)
+    return path
+
+
+def _write_passes(path: Path, frames: int, pause: int = 0) -> Path:
+    """The KTH clip in a loop, each time followed by `pause` frames of its empty scene."""
     with Video(_CLIP) as video:
         images = [frame.image for frame in video.frames()]
     images += [np.median(images[::9], 0).astype(np.uint8)] * pause
     with av.open(path, "w") as container:
-        stream = container.add_stream("h264", 25, options={"preset": "ultrafast"})
-        stream.width, stream.height = size
+        stream = container.add_stream("h264", _FPS, options={"preset": "ultrafast"})
+        stream.height, stream.width = images[0].shape[:2]
         for number in range(frames):
-            sway = shake * np.sin(number * np.array([0.31, 0.43, 0.23])) * (25, 20, 1.5)
-            transform = cv2.getRotationMatrix2D((80, 60), sway[2], 0.95 * size[1] / 120)
-            transform[:, 2] += np.array(size) / 2 - (80, 60) + sway[:2]
-            image = cv2.warpAffine(images[number % len(images)], transform, size, borderMode=cv2.BORDER_REPLICATE)
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(image)))
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(images[number % len(images)])))
         container.mux(stream.encode())
     return path
-
-
-def one_walker(folder: Path) -> None:
-    if not _CLIP.exists():
-        print("\nvideo: not measured; GAITFUSE_SHARED names the folder with data/kth")
-        return
-    front_end, frames = FrontEnd(), 600
-    fixed, shaken = (_write_video(folder / f"{shake}.mp4", frames, (1280, 720), shake) for shake in (0, 1))
-    with Gallery.open(folder / "people.db") as gallery:
-        gallery.enroll("walker", [sighting.walk for sighting in islice(front_end.sightings(fixed), 1)])
-
-        def identify(path: Path) -> None:
-            walks = read_walks(path, front_end=front_end)
-            print(f"{path.name}: {[match.frames for match in gallery.identify(walks)]}")
-
-        variants = {"fixed camera": partial(identify, fixed), "added shake": partial(identify, shaken)}
-        variants["command line, fixed"] = partial(command, "identify", fixed, "--gallery", folder / "people.db")
-        compare_times("identifying from 720p video", variants, frames, rounds=1, warm=False)
 
 
 def half_an_hour(folder: Path) -> None:
     """Someone passes four times every three minutes."""
     if _CLIP.exists():
-        videos = {
-            minutes: _write_video(folder / f"{minutes}.mp4", minutes * 1500, (160, 120), pause=3900)
-            for minutes in (3, 30)
-        }
+        videos = {minutes: _write_passes(folder / f"{minutes}.mp4", minutes * 1500, pause=3900) for minutes in (3, 30)}
         variants = {
             f"{minutes} minutes": partial(command, "extract", path, "--out", folder / str(minutes))
             for minutes, path in videos.items()
