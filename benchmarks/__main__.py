@@ -22,6 +22,7 @@ JOBS = {
     "score": searching.scoring,
     "grew": searching.scoring_grew,
     "gallery": searching.identifying,
+    "adapting": searching.adapting,
     "video": video.identifying,
     "long-video": video.half_an_hour,
 }

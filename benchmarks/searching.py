@@ -8,6 +8,7 @@ import numpy as np
 from benchmarks.timing import compare_times, walk_of
 from gaitfuse import Gallery, Recognizer, Walk, score
 from gaitfuse.gallery.file import GalleryFile
+from gaitfuse.scoring.site_learning import fit_adaptation
 
 
 def _embeddings(people: np.ndarray) -> np.ndarray:
@@ -48,15 +49,35 @@ def scoring_grew(_: Path) -> None:
     compare_times("scoring 12,000 × 246,000 walks of 16 × 256", {"gaitfuse": job}, rounds=1, warm=False)
 
 
+def _site(people: int, cameras: int, walks: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Random embeddings of the default model's shape, with each one's person and camera."""
+    rng, rows = np.random.default_rng(0), np.arange(people * cameras * walks)
+    person, camera = rows // (cameras * walks), rows % cameras
+    embeddings = rng.standard_normal((len(rows), 8, 64), np.float32)
+    embeddings += 2 * rng.standard_normal((people, 8, 64), np.float32)[person]
+    embeddings += 2 * rng.standard_normal((cameras, 8, 64), np.float32)[camera]
+    return embeddings, person, camera
+
+
+def adapting(_: Path) -> None:
+    embeddings, _people, cameras = _site(250, 20, 4)
+    job = partial(fit_adaptation, embeddings, cameras.astype(str).tolist())
+    print(job().summary)
+    compare_times("adapting on 20,000 embedded walks from 20 cameras", {"gaitfuse": job}, rounds=1, warm=False)
+
+
 def identifying(folder: Path) -> None:
+    """Before and after adapting. The ten cameras are learnt from the enrolled walks."""
     recognizer, rng = Recognizer.load("default", "cpu"), np.random.default_rng(0)
-    file = GalleryFile(folder / "people.db", create=True)
-    for person in range(1000):
-        walks = [Walk(keypoints=pose) for pose in rng.random((100, 1, 17, 3))]
-        file.add(str(person), walks, rng.random((100, *recognizer.shape), np.float32), recognizer.fingerprint)
-    with Gallery(file, recognizer) as gallery:
-        compare_times(
-            "identifying one walk of 60 frames among 100,000",
-            {"gaitfuse": partial(gallery.identify, [walk_of(60)])},
-            rounds=7,
-        )
+    file, (embeddings, _, cameras) = GalleryFile(folder / "people.db"), _site(1000, 10, 10)
+    for person, rows in enumerate(np.split(np.arange(len(cameras)), 1000)):
+        walks = [Walk(keypoints=rng.random((1, 17, 3)), view=str(camera)) for camera in cameras[rows]]
+        file.add(str(person), walks, embeddings[rows], recognizer.fingerprint)
+    probe = walk_of(60)
+    with Gallery.open(file.path, recognizer) as gallery:
+        job = partial(gallery.identify, [probe])
+        compare_times("identifying one walk of 60 frames among 100,000", {"gaitfuse": job}, rounds=7)
+        gallery.adapt([])
+        job = partial(gallery.identify, [Walk(keypoints=probe.keypoints, view="0")])
+        assert job()[0].adapted
+        compare_times("the same, adapted, from keypoints", {"gaitfuse": job}, rounds=7)

@@ -13,7 +13,8 @@ from gaitfuse.api import site as site_api
 from gaitfuse.api.read import Reader
 from gaitfuse.cli import gallery as gallery_commands
 from gaitfuse.scoring.camera_links import camera_pairs, mutual_neighbours
-from gaitfuse.scoring.index import Domain, Index
+from gaitfuse.scoring.domain import Domain
+from gaitfuse.scoring.index import Index
 from gaitfuse.scoring.rates import measure_rate
 from gaitfuse.scoring.scorer import Rules, Scorer
 from gaitfuse.scoring.thresholds import Evidence, Situation, StrangerModel, Thresholds
@@ -89,7 +90,7 @@ def test_recordings_accumulate_count_once_and_can_be_reset(gallery):
 )
 def test_walks_that_cannot_serve_change_nothing(walks, cause, gallery):
     before = gallery.path.read_bytes()
-    with pytest.raises(GaitfuseError, match=f"{cause}.*film the same ten"):
+    with pytest.raises(GaitfuseError, match=f"{cause}.*film the same"):
         gallery.adapt(walks)
     assert gallery.path.read_bytes() == before
 

@@ -7,6 +7,7 @@ import stat
 import subprocess
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -434,3 +435,32 @@ def test_a_folder_named_after_a_camera_is_that_camera(gallery, people, cli, tmp_
     assert (
         cli("identify", files[0], "--camera", "Door", "--gallery", gallery.path, "--json").json[0]["camera"] == "Door"
     )
+
+
+def test_an_interrupted_forget_is_finished_by_repeating_it(tmp_path):
+    enrol(gallery := Gallery.open(tmp_path / "people.db", site_recognizer()), [0, 123])
+    with closing(sqlite3.connect(gallery.path, isolation_level=None)) as db:
+        db.executescript("PRAGMA secure_delete = OFF; DELETE FROM walks WHERE person = 'p123'")
+    assert b"p123" in gallery.path.read_bytes()
+    with pytest.raises(GaitfuseError, match="nobody named"):
+        gallery.forget("p123")
+    assert b"p123" not in gallery.path.read_bytes()
+
+
+def test_a_restored_backup_is_read_again(tmp_path):
+    enrol(gallery := Gallery.open(tmp_path / "people.db", site_recognizer()), [0])
+    backup = gallery.path.read_bytes()
+    assert _enrol_and_identify(gallery, 1) == (6, {"p1"})
+    gallery.path.write_bytes(backup)
+    assert gallery.identify(site_walks([1]))[0].candidates[0].person == "p0"
+
+
+def test_one_recording_s_unlike_walks_are_refused(people, recognizer, tmp_path):
+    walks = [people["di"][2], people["di"][7], people["ada"][2]]
+    tracks = [
+        replace(walk, person="", view="", source="hall.mp4", track=n, frames=walk.frames + 50 * n, seconds=(n, n + 1))
+        for n, walk in enumerate(walks, 1)
+    ]
+    with pytest.raises(SeveralPeopleError, match=r"hall\.mp4: .* as unlike as strangers"):
+        Gallery.open(tmp_path / "a.db", recognizer).enroll("di", tracks)
+    assert Gallery.open(tmp_path / "a.db", recognizer).enroll("di", tracks[:2]) == 2

@@ -34,6 +34,7 @@ def main() -> None:
 
     tables.print_naming(psymo, kth, subtracted, simulated, thresholds)
     tables.print_promise(sites, thresholds)
+    tables.print_calibrating(sites, thresholds)
     tables.print_three_people(psymo, thresholds)
     tables.print_few_people([psymo, kth])
     tables.print_psymo_ranks(psymo)

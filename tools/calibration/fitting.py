@@ -15,7 +15,7 @@ from gaitfuse.scoring.distance import distances
 from gaitfuse.scoring.thresholds import Evidence, Situation, StrangerModel, Thresholds
 
 _PROBES = 4000  # for each setup
-_ONE_PERSON_QUANTILE = 0.995
+_ONE_PERSON_QUANTILE = 0.99
 
 
 def fit_thresholds(sites: Sequence[Site]) -> Thresholds:
@@ -69,11 +69,7 @@ def _centre(site: Site, situation: Situation) -> float:
 
 
 def _gap(site: Site, kind: str, same_camera: bool) -> float:
-    """How far a walk lies, almost at most, from the nearer of its person's first two on a camera."""
-    gaps = []
-    for person, camera in product(np.unique(site.people), np.unique(site.cameras)):
-        own, here = site.judged & (site.people == person), site.cameras == camera
-        first, others = own & here & site.first, own & (here & ~site.first if same_camera else ~here)
-        if first.any() and others.any():
-            gaps += distances(site.embeddings[kind][others], site.embeddings[kind][first]).min(1).tolist()
-    return round(float(np.quantile(gaps, _ONE_PERSON_QUANTILE)), 4)
+    """How far apart two walks of one person lie, almost at most."""
+    people, cameras, embeddings = (each[site.judged] for each in (site.people, site.cameras, site.embeddings[kind]))
+    pairs = np.triu(people[:, None] == people, 1) & ((cameras[:, None] == cameras) == same_camera)
+    return round(float(np.quantile(distances(embeddings, embeddings)[pairs], _ONE_PERSON_QUANTILE)), 4)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import combinations, product
+from itertools import combinations, islice, product
 
 import numpy as np
 
@@ -12,7 +12,8 @@ from calibration.trials import Setup, run_trials
 from gaitfuse import distances
 from gaitfuse.evaluation.metrics import apply_protocol
 from gaitfuse.scoring.calibration import calibrate
-from gaitfuse.scoring.index import Domain, Index
+from gaitfuse.scoring.domain import Domain
+from gaitfuse.scoring.index import Index
 from gaitfuse.scoring.scorer import Rules, Scorer
 from gaitfuse.scoring.site_learning import fit_adaptation
 from gaitfuse.scoring.thresholds import FALSE_NAMES, Thresholds
@@ -146,6 +147,24 @@ def print_few_people(sites: Sequence[Site]) -> None:
     )
     title = f"Adapting on few people: held back of {_SPLITS}, mean and worst change of cross-view rank-1"
     _print_table(title, ("People a camera", *(site.name for site in sites)), rows)
+
+
+def print_calibrating(sites: Sequence[Site], shipped: Thresholds) -> None:
+    """New strangers on the enrolment camera, after calibrating: with the model's thresholds, and as if it had none."""
+
+    def cell(site: Site, people: int, thresholds: Thresholds) -> str:
+        if len(set(site.people)) < people + 2:
+            return ""
+        named = []
+        for trial in islice(run_trials(site, Setup(people=people), _SPLITS, seed=2), 2 * _SPLITS):
+            rules = Rules(thresholds).updated(calibrate(trial.scorer.index, None, Rules(thresholds), FALSE_NAMES)[0])
+            answers = replace(trial.comparison, rules=rules).answers(FALSE_NAMES)
+            named += (answers >= 0)[trial.same_camera & (trial.truth < 0)].tolist()
+        return f"{100 * np.mean(named):.1f}"
+
+    cases = {"5, no thresholds": (5, Thresholds()), "10": (10, shipped), "30": (30, shipped)}
+    rows = ([name, *(cell(site, *case) for site in sites)] for name, case in cases.items())
+    _print_table("Strangers named after calibrating", ("People", *(site.name for site in sites)), rows)
 
 
 def print_three_people(site: Site, shipped: Thresholds) -> None:

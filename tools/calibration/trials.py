@@ -9,7 +9,8 @@ import numpy as np
 
 from calibration.sites import KINDS, Site
 from gaitfuse.scoring.adaptation import Adaptation, SiteStatistics, build_adaptation
-from gaitfuse.scoring.index import Domain, Index
+from gaitfuse.scoring.domain import Domain
+from gaitfuse.scoring.index import Index
 from gaitfuse.scoring.scorer import Comparison, Rules, Scorer
 from gaitfuse.scoring.site_learning import learn_site
 from gaitfuse.scoring.thresholds import Thresholds
@@ -28,7 +29,7 @@ class Setup(NamedTuple):
     cameras: Literal["named", "unnamed", "renamed", "mixed", "mixed, unnamed", "enrolled unnamed"] = "named"
     """`renamed`: every probe gets a new camera's name. `mixed`: each person is enrolled from any one camera."""
     adapted: Literal["", "on all", "on a few walks", "on others"] = ""
-    """On every walk, on four of each person on each camera, or on the walks of all but three strangers."""
+    """On every walk, on up to eight of each person on each camera, or on the walks of all but three strangers."""
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,6 @@ def _learn(site: Site, kind: str, people: frozenset[str], few_walks_seed: int) -
     rows = np.flatnonzero(site.judged & np.isin(site.people, list(people)))
     if few_walks_seed:
         rows, groups = np.random.default_rng(few_walks_seed).permutation(rows), np.char.add(site.people, site.cameras)
-        rows = np.concatenate([rows[groups[rows] == group][:4] for group in np.unique(groups)])
+        rows = np.concatenate([rows[groups[rows] == group][:8] for group in np.unique(groups)])
     domains = [Domain(camera, kind) for camera in site.cameras[rows].tolist()]
     return learn_site(site.embeddings[kind][rows], domains).statistics

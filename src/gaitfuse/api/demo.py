@@ -9,7 +9,7 @@ from typing import Any
 
 from gaitfuse.data.simulated import simulate_dataset
 from gaitfuse.evaluation.evaluator import evaluate_model
-from gaitfuse.files import lock_directory
+from gaitfuse.files import lock_directory, write_atomically
 from gaitfuse.gallery.gallery import Gallery
 from gaitfuse.inference.recognizer import Recognizer
 from gaitfuse.reports.matches import MatchReport
@@ -26,7 +26,7 @@ _ENROLLED_VIEWS, _PROBE_VIEWS = ("000", "090", "180"), ("045", "135")
 @contextmanager
 def _demo_folder(out: Path) -> Iterator[None]:
     with lock_directory(out, lambda folder: (folder / _MARKER).exists(), "the demo's folder"):
-        (out / _MARKER).write_text(_NOTICE)
+        write_atomically(out / _MARKER, _NOTICE)
         yield
 
 

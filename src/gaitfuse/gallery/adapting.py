@@ -11,7 +11,7 @@ from gaitfuse.gallery.file import GalleryFile, walk_digest
 from gaitfuse.gallery.memory import Memory, Snapshot
 from gaitfuse.gallery.results import AdaptationSummary, CameraStatus
 from gaitfuse.scoring.adaptation import build_adaptation, well_enrolled
-from gaitfuse.scoring.index import Domain
+from gaitfuse.scoring.domain import Domain
 from gaitfuse.scoring.site_learning import WHAT_TO_FILM, describe_held_back, learn_site
 from gaitfuse.walk import Walk, iter_walks
 

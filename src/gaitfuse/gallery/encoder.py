@@ -8,7 +8,7 @@ from gaitfuse.files import PathLike
 from gaitfuse.inference.recognizer import Recognizer
 from gaitfuse.names import name_key
 from gaitfuse.scoring.distance import check_embeddings
-from gaitfuse.scoring.index import Domain
+from gaitfuse.scoring.domain import Domain
 from gaitfuse.scoring.quality import Assessment, assess_walk
 from gaitfuse.scoring.scorer import Rules
 from gaitfuse.scoring.thresholds import LogNormalThreshold, shipped_thresholds

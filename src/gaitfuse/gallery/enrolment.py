@@ -10,7 +10,8 @@ from gaitfuse.gallery.encoder import Encoder
 from gaitfuse.names import Spellings, name_key
 from gaitfuse.scoring.appearance import several_people_reason
 from gaitfuse.scoring.distance import distances
-from gaitfuse.scoring.index import Domain, Index
+from gaitfuse.scoring.domain import Domain
+from gaitfuse.scoring.index import Index
 from gaitfuse.scoring.scorer import Rules, Scorer
 from gaitfuse.scoring.thresholds import MIN_FALSE_NAMES, Thresholds
 from gaitfuse.walk import Walk
@@ -61,28 +62,39 @@ def check_labels(name: str, walks: Sequence[Walk]) -> None:
 def check_alike(
     name: str, walks: Sequence[Walk], embeddings: np.ndarray, domains: Sequence[Domain], index: Index, known: Thresholds
 ) -> None:
-    """Refuse walks that no chain of likeness joins to one another, and to those that the person has."""
-    for kind, any_camera_gap in known.any_camera_gap.items():
+    """Refuse walks that are further apart than one person's almost ever are. Only walks of one kind are compared."""
+    for kind in known.any_camera_gap:
         new = [row for row, domain in enumerate(domains) if domain.kind == kind][:_MAX_COMPARED]
         old = [row for row in index.rows_of(name) if index.domains[row].kind == kind][-_MAX_COMPARED:]
         if not new:
             continue
         compared = np.concatenate([index.embeddings[old], embeddings[new]])
-        # One video is one camera, whether or not that has a name.
-        own = (domains[row].camera or (walks[row].source if walks[row].track else "") for row in new)
-        cameras = np.array([*(index.domains[row].camera for row in old), *own])
-        one_camera = (cameras[:, None] == cameras) & (cameras != "")
-        alike = distances(compared, compared) <= np.where(one_camera, known.one_camera_gap[kind], any_camera_gap)
-        joined = np.arange(len(compared)) < max(len(old), 1)
-        while (grown := joined | alike[joined].any(0)).sum() > joined.sum():
-            joined = grown
+        apart, gap = distances(compared, compared), known.one_camera_gap[kind]
+        # Within one recording neither camera nor clothes change, so one such pair is enough.
+        recordings = [""] * len(old) + [walks[row].source if walks[row].track else "" for row in new]
+        if len(unlike := np.flatnonzero((_are_equal(recordings) & (apart > gap)).any(1))):
+            reason = "its walks are as unlike as strangers'"
+            raise SeveralPeopleError(f"{recordings[unlike[0]]}: seems to show several people: {reason}; {OVERRULE}")
+        cameras = [index.domains[row].camera for row in old] + [domains[row].camera for row in new]
+        joined = _join(apart <= np.where(_are_equal(cameras), gap, known.any_camera_gap[kind]), max(len(old), 1))
         if not joined.all():
-            odd, others = (
-                walks[new[int(np.argmin(joined)) - len(old)]],
-                f"{name}'s walks" if old else walks[new[0]].name,
-            )
-            reason = "its walks are as unlike as strangers'" if odd.name == others else f"it is unlike {others}"
-            raise SeveralPeopleError(f"{odd.name}: seems to show another person: {reason}; {OVERRULE}")
+            odd = walks[new[int(np.argmin(joined)) - len(old)]]
+            others = f"{name}'s walks" if old else walks[new[0]].name
+            raise SeveralPeopleError(f"{odd.name}: seems to show another person: it is unlike {others}; {OVERRULE}")
+
+
+def _are_equal(names: Sequence[str]) -> np.ndarray:
+    """(N, N). An empty name equals nothing."""
+    array = np.array(names)
+    return (array[:, None] == array) & (array != "")
+
+
+def _join(alike: np.ndarray, first: int) -> np.ndarray:
+    """Which walks a chain of like walks joins to the `first` few."""
+    joined = np.arange(len(alike)) < first
+    while (grown := joined | alike[joined].any(0)).sum() > joined.sum():
+        joined = grown
+    return joined
 
 
 def check_nobody_else(

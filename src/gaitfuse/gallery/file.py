@@ -7,6 +7,7 @@ import unicodedata
 import zlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -18,7 +19,7 @@ from gaitfuse.errors import GaitfuseError, format_list, warn
 from gaitfuse.gallery.database import mark_changed, transaction, vacuum
 from gaitfuse.names import Spellings, clean_name, name_key
 from gaitfuse.scoring.adaptation import SiteStatistics
-from gaitfuse.scoring.index import Domain
+from gaitfuse.scoring.domain import Domain
 from gaitfuse.scoring.thresholds import FALSE_NAMES, LogNormalThreshold, StrangerModel, Thresholds, check_false_names
 from gaitfuse.walk import HEIGHT, JOINTS, MAX_FRAMES, UNKNOWN, WIDTH, Walk
 
@@ -145,28 +146,33 @@ class GalleryFile:
 
     def forget(self, person: str) -> int:
         """Erase a person under every spelling, and return how many walks they had."""
-        with transaction(self.path, "write") as db:
-            query = "SELECT id FROM walks WHERE person = ?"
-            numbers = [number for name in self._spellings(db, person) for (number,) in db.execute(query, (name,))]
-            was_reset = _erase(db, numbers)
-        self._finish_erasing(was_reset)
+        with self._erasing() as (db, numbers):
+            for name in self._spellings(db, person):
+                numbers += [number for (number,) in db.execute("SELECT id FROM walks WHERE person = ?", (name,))]
         return len(numbers)
 
-    def remove(self, numbers: Collection[int]) -> None:
+    def remove(self, walk_numbers: Collection[int]) -> None:
         """Erase single walks: all of these or none."""
-        with transaction(self.path, "write") as db:
-            for number in numbers:
-                if not db.execute("SELECT 1 FROM walks WHERE id = ?", (int(number),)).fetchone():
+        with self._erasing() as (db, numbers):
+            for number in map(int, walk_numbers):
+                if not db.execute("SELECT 1 FROM walks WHERE id = ?", (number,)).fetchone():
                     raise NoSuchWalkError(f"{self.path}: has no walk number {number}")
-            was_reset = _erase(db, [int(number) for number in numbers])
-        self._finish_erasing(was_reset)
+                numbers.append(number)
 
-    def _finish_erasing(self, was_reset: bool) -> None:
-        vacuum(self.path)
+    @contextmanager
+    def _erasing(self) -> Iterator[tuple[sqlite3.Connection, list[int]]]:
+        """The block lists the walks to erase. The file is rewritten even if it finds none, so that repeating an
+        erasure that was interrupted finishes it."""
+        self.check()
+        numbers: list[int] = []
+        try:
+            with transaction(self.path, "write") as db:
+                yield db, numbers
+                was_reset = _erase(db, numbers)
+        finally:
+            vacuum(self.path)
         if was_reset:
-            warn(
-                f"{self.path}: the cameras were learnt from an erased walk too, so that is erased as well; adapt again"
-            )
+            warn(f"{self.path}: the cameras were learnt from an erased walk, so that is erased too; adapt again")
 
     def rename(self, person: str, name: str) -> int:
         """Returns how many walks they have. A name that someone else has is refused."""
@@ -243,7 +249,11 @@ def already_enrolled(walk: Walk, owner: str) -> GaitfuseError:
 def read_revision(db: sqlite3.Connection, path: Path) -> object:
     """Changes whenever anything but new walks does. Version 1 has no mark, so there any write counts."""
     status = path.stat()
-    return _setting(db, "revision") or (status.st_mtime_ns, status.st_size, _count_walks(db))
+    return status.st_ino, _setting(db, "revision") or (status.st_mtime_ns, status.st_size, _count_walks(db))
+
+
+def read_last_number(db: sqlite3.Connection) -> int:
+    return db.execute("SELECT coalesce(max(id), 0) FROM walks").fetchone()[0]
 
 
 def _count_walks(db: sqlite3.Connection) -> int:

@@ -206,8 +206,8 @@ class Gallery:
         Only statistics are kept. They add to those of earlier calls, and a walk that is given again counts once.
 
         Args:
-            walks: Each with its camera's name in `Walk.view`. No `person` is read. They should show the same ten or
-                more people on each camera.
+            walks: Each with its camera's name in `Walk.view`. No `person` is read. They should show the same dozen
+                or more people on each camera.
             reset: Replace what was learnt before.
 
         Raises:

@@ -15,12 +15,14 @@ from gaitfuse.gallery.file import (
     Learnt,
     NoSuchWalkError,
     read_embeddings,
+    read_last_number,
     read_learnt,
     read_revision,
 )
 from gaitfuse.names import clean_name, name_key
 from gaitfuse.scoring.adaptation import build_adaptation
-from gaitfuse.scoring.index import Domain, Index
+from gaitfuse.scoring.domain import Domain
+from gaitfuse.scoring.index import Index
 from gaitfuse.scoring.scorer import Scorer
 
 _REEMBEDDED_AT_ONCE = 1000
@@ -38,6 +40,10 @@ class Snapshot:
         self.numbers: list[int] = []
         """Each walk's id in the file."""
         self._scorer: tuple[int, Scorer] | None = None
+
+    @property
+    def last_number(self) -> int:
+        return self.numbers[-1] if self.numbers else 0
 
     def append(self, number: int, embedding: np.ndarray, person: str, domain: Domain) -> None:
         if person not in self._shown:
@@ -89,12 +95,13 @@ class Memory:
         domain = cache(encoder.domain)
         with transaction(path) as db:
             snapshot, revision = self._snapshot, read_revision(db, path)
-            if snapshot is None or snapshot.revision != revision:
+            # Fewer walks at one revision mean that a backup was copied over the file.
+            if snapshot is None or snapshot.revision != revision or snapshot.last_number > read_last_number(db):
                 learnt = read_learnt(db, encoder.model)
                 snapshot = self._snapshot = Snapshot(revision, learnt, encoder)
                 is_adapted_otherwise = learnt.is_adapted_otherwise
-            last = snapshot.numbers[-1] if snapshot.numbers else 0
-            for number, person, camera, kind, stored in read_embeddings(db, encoder.model, last, encoder.shape):
+            rows = read_embeddings(db, encoder.model, snapshot.last_number, encoder.shape)
+            for number, person, camera, kind, stored in rows:
                 embedding = embedded.get(number) if stored is None else stored
                 if embedding is None:
                     stale.append(number)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from gaitfuse.scoring.index import Domain
+from gaitfuse.scoring.domain import Domain
 
 MAX_RANK = 256
 MIN_ENROLLED_PEOPLE = 8  # for the mean of a camera's enrolled walks to be the camera's, and not those people's

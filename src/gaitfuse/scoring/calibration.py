@@ -1,7 +1,7 @@
 """Fitting thresholds to enrolled people, who take turns to play strangers to the rest."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,11 +12,12 @@ from gaitfuse.scoring.distance import distances
 from gaitfuse.scoring.index import Index
 from gaitfuse.scoring.rates import Rate, measure_rate
 from gaitfuse.scoring.scorer import Comparison, Rules, Scorer
-from gaitfuse.scoring.thresholds import FALSE_NAMES, Evidence, Situation, StrangerModel, Thresholds
+from gaitfuse.scoring.thresholds import Evidence, Situation, StrangerModel, Thresholds
 
 MIN_PEOPLE = 3
 MIN_PEOPLE_TO_CREATE, MIN_PEOPLE_TO_LOOSEN = 5, 10
 ADAPTED_CENTRE = 0.35  # log √2: unit vectors at right angles
+_FITTED_RATES = 0.03, 0.06, 0.12
 _FOLDS = 5
 _MAX_PEOPLE, _MAX_WALKS, _MAX_CAMERAS = 150, 12, 6
 _RECOGNITION_ROUNDS = 3
@@ -101,10 +102,16 @@ def calibrate(
     )
 
 
-def fit_spread(evidence: Iterable[Evidence], centre: float, false_names: float = FALSE_NAMES) -> float:
-    """The spread at which this share of these strangers is named."""
-    spreads = np.concatenate([each.spread_to_refuse(centre, false_names) for each in evidence])
-    return max(float(np.quantile(spreads, 1 - false_names)), 0.0)
+def fit_spread(evidence: Sequence[Evidence], centre: float) -> float:
+    """The spread at which the share of these strangers that is named is the one asked for.
+
+    It is the mean for three shares, since the smallest alone rests on one or two look-alikes.
+    """
+    spreads = (
+        np.quantile(np.concatenate([each.spread_to_refuse(centre, rate) for each in evidence]), 1 - rate)
+        for rate in _FITTED_RATES
+    )
+    return max(float(sum(spreads)) / len(_FITTED_RATES), 0.0)
 
 
 def _fit(enrolled: _Enrolled, rows: np.ndarray, rules: Rules) -> dict[str, StrangerModel]:
@@ -113,14 +120,13 @@ def _fit(enrolled: _Enrolled, rows: np.ndarray, rules: Rules) -> dict[str, Stran
         current = rules.thresholds.strangers.get(situation.key)
         if len(people) < (MIN_PEOPLE if current else MIN_PEOPLE_TO_CREATE):
             continue
-        centre = current.centre if current else _typical_log_distance(enrolled.index, rows, situation)
-        # Few strangers lie in the far tail, so the model's shape also extrapolates from a nearer part.
-        spread = max(fit_spread(evidence, centre, rate) for rate in (FALSE_NAMES, 0.15))
         if current is None or len(people) >= MIN_PEOPLE_TO_LOOSEN:
+            centre = _typical_log_distance(enrolled.index, rows, situation)
             # New strangers come nearer than the enrolled foretell, and the more so the fewer those are.
-            models[situation.key] = StrangerModel(centre=centre, spread=spread * (1.05 + 2.5 / len(people)))
-        elif spread > current.spread:
+            spread = fit_spread(evidence, centre) * (1.1 + 2.5 / len(people))
             models[situation.key] = StrangerModel(centre=centre, spread=spread)
+        elif (spread := fit_spread(evidence, current.centre)) > current.spread:
+            models[situation.key] = StrangerModel(centre=current.centre, spread=spread)
     return models
 
 

@@ -10,8 +10,6 @@ import numpy as np
 
 MIN_WALKS = 8
 _MIN_PEOPLE = 6.5  # by `_effective_people`
-_MIN_COSINE, _MIN_DEVIATIONS = 0.4, 1.8
-_CLEAR_COSINE, _CLEAR_DEVIATIONS = 0.46, 2.12
 _SAME_PERSON_COSINE, _MAX_NEIGHBOURS = 0.55, 5
 _MAX_SIMILARITIES, _MAX_LINKS = 400_000_000, 2000
 
@@ -29,28 +27,36 @@ def _effective_people(vectors: np.ndarray) -> float:
 
 
 class Link(NamedTuple):
-    """How well two cameras' walks match. With different people the best matches are not close, and with few people
-    they are close but do not stand out."""
+    """How well each walk's best match on another camera fits, on average."""
 
     cosine: float
-    """Of a walk with its best match on the other camera, on average."""
     deviations: float
-    """The same, in standard deviations of all the cosines."""
+    """The same, in standard deviations of all the cosines. With few people, no match stands out."""
+    lead: float
+    """The log ratio of the next person's distance to the best match's. With different people, it is small."""
 
-    @property
-    def is_likely(self) -> bool:
-        """Enough to add a camera to others that clearly saw the same people."""
-        return self.cosine >= _MIN_COSINE and self.deviations >= _MIN_DEVIATIONS
-
-    @property
-    def is_clear(self) -> bool:
-        return self.cosine >= _CLEAR_COSINE and self.deviations >= _CLEAR_DEVIATIONS
+    def reaches(self, least: "Link") -> bool:
+        return all(own >= limit for own, limit in zip(self, least, strict=True))
 
 
-def measure_link(one: np.ndarray, other: np.ndarray) -> Link:
-    cosines = one @ other.T
-    best = float(cosines.max(0).mean() + cosines.max(1).mean()) / 2
-    return Link(best, best / max(float(cosines.std()), 1e-6))
+CLEAR_LINK = Link(cosine=0.4, deviations=2.12, lead=0.1)
+LIKELY_LINK = Link(cosine=0.4, deviations=1.8, lead=0.07)
+"""Enough to add a camera to others that have a clear link."""
+
+
+def find_alike(vectors: np.ndarray) -> np.ndarray:
+    """(N, N): whether two walks of one camera seem to show one person."""
+    return vectors @ vectors.T > _SAME_PERSON_COSINE
+
+
+def measure_link(one: np.ndarray, other: np.ndarray, one_alike: np.ndarray, other_alike: np.ndarray) -> Link:
+    cosines, best, leads = one @ other.T, [], []
+    for rows, alike in ((cosines, other_alike), (np.ascontiguousarray(cosines.T), one_alike)):
+        nearest, next_person = rows.max(1), np.where(alike[rows.argmax(1)], np.float32(-1), rows).max(1)
+        best.append(nearest.mean())
+        leads.append(np.log(np.maximum(1 - next_person, 1e-6) / np.maximum(1 - nearest, 1e-6)).mean() / 2)
+    cosine = float(np.mean(best))
+    return Link(cosine, cosine / max(float(cosines.std()), 1e-6), float(np.mean(leads)))
 
 
 def camera_pairs(sizes: Sequence[int]) -> Iterator[tuple[int, int]]:

@@ -3,23 +3,15 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
 from gaitfuse.jit import jit
 from gaitfuse.scoring.distance import distances_from
+from gaitfuse.scoring.domain import Domain
 
 CANDIDATES = 5
-
-
-class Domain(NamedTuple):
-    """How a walk was recorded. Walks of one domain lie near one another, whoever they show."""
-
-    camera: str
-    """Its `name_key`, or empty where it has no name."""
-    kind: str
-    """As `Walk.kind`."""
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from gaitfuse.scoring.adaptation import Adaptation
-from gaitfuse.scoring.index import CANDIDATES, Domain, Index, Neighbours
+from gaitfuse.scoring.domain import Domain
+from gaitfuse.scoring.index import CANDIDATES, Index, Neighbours
 from gaitfuse.scoring.thresholds import Cohort, Evidence, LogNormalThreshold, Situation, StrangerModel, Thresholds
 
 NO_THRESHOLD = "this model has no threshold for such walks: calibrate a gallery with it"

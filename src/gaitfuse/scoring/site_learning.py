@@ -18,15 +18,18 @@ from gaitfuse.scoring.adaptation import (
     whitening_gains,
 )
 from gaitfuse.scoring.camera_links import (
+    CLEAR_LINK,
+    LIKELY_LINK,
     camera_pairs,
+    find_alike,
     find_repeats,
     has_enough_people,
     measure_link,
     mutual_neighbours,
 )
-from gaitfuse.scoring.index import Domain
+from gaitfuse.scoring.domain import Domain
 
-WHAT_TO_FILM = "film the same ten or more people on each camera, a few passes each, and give all the cameras together"
+WHAT_TO_FILM = "film the same dozen or more people on each camera, a few passes each, and give the cameras together"
 _NO_NAME, _TOO_FEW = "it has no name", "it saw too few people"
 _UNLINKED = "no other camera clearly saw the same people, or they were too few"
 _ROUNDS = 8
@@ -71,7 +74,8 @@ def learn_site(
     learnt = {domain for link in links for domain in link}
     for domain in vectors.keys() - learnt:
         others = (_centred(each[-_MAX_WALKS:]) for other, each in (witnesses or {}).items() if other != domain)
-        if any(measure_link(vectors[domain], other).is_clear for other in others):
+        own, alike = vectors[domain], find_alike(vectors[domain])
+        if any(measure_link(own, other, alike, find_alike(other)).reaches(CLEAR_LINK) for other in others):
             learnt.add(domain)
         else:
             held_back[domain] = _UNLINKED
@@ -103,11 +107,12 @@ def _find_links(vectors: Mapping[Domain, np.ndarray]) -> list[tuple[Domain, Doma
     pairs = list(camera_pairs([len(array) for array in arrays]))
     if not pairs:
         return []
+    alike = [find_alike(array) for array in arrays]
     likely, clear = np.zeros((len(domains), len(domains)), bool), []
     for one, other in with_progress(pairs, "comparing cameras", len(pairs)):
-        link = measure_link(arrays[one], arrays[other])
-        likely[one, other] = link.is_likely
-        if link.is_clear:
+        link = measure_link(arrays[one], arrays[other], alike[one], alike[other])
+        likely[one, other] = link.reaches(LIKELY_LINK)
+        if link.reaches(CLEAR_LINK):
             clear.append(one)
     site = connected_components(likely, directed=False)[1]
     trusted = set(site[clear])

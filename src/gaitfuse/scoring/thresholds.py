@@ -48,8 +48,8 @@ class Situation(NamedTuple):
 
     @property
     def cohort_weight(self) -> float:
-        """Across cameras only the ratio to the runner-up counts, which holds even if the two names are one camera."""
-        return {"no cohort": 0.0, "same camera": 0.5, "other camera": 1.0}[self.cohort]
+        """Across cameras the ratio to the runner-up counts most, which limits the harm if two names are one camera."""
+        return {"no cohort": 0.0, "same camera": 0.45, "other camera": 0.8}[self.cohort]
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,10 @@ class Evidence:
         weight = self.situation.cohort_weight
         if not weight:
             return np.full(len(self.distance), centre)
-        return weight * np.log(np.maximum(self.runner_up, _TINY)) + (1 - weight) * centre
+        runner_up = np.log(np.maximum(self.runner_up, _TINY))
+        if self.situation.cohort == "same camera":  # there a far runner-up is an unusual person, and proves nothing
+            runner_up = np.minimum(runner_up, centre)
+        return weight * runner_up + (1 - weight) * centre
 
     def spreads_needed(self, false_names: float) -> np.ndarray:
         """By how many spreads the nearest person must be nearer than `typical`."""
