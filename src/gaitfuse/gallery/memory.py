@@ -58,8 +58,9 @@ class Snapshot:
     def scorer(self) -> Scorer:
         index = self.index
         if self._scorer is None or self._scorer[0] != len(self.numbers):
-            statistics = self.statistics
-            adaptation = statistics and build_adaptation(statistics, index.embeddings, index.people, index.domains)
+            adaptation = None
+            if self.statistics:
+                adaptation = build_adaptation(self.statistics, index.embeddings, index.people, index.domains)
             self._scorer = len(self.numbers), Scorer(index, self.rules, adaptation)
         return self._scorer[1]
 

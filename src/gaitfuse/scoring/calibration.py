@@ -15,7 +15,7 @@ from gaitfuse.scoring.scorer import Comparison, Rules, Scorer
 from gaitfuse.scoring.thresholds import Evidence, Situation, StrangerModel, Thresholds
 
 MIN_PEOPLE = 3
-MIN_PEOPLE_TO_CREATE, MIN_PEOPLE_TO_LOOSEN = 5, 10
+MIN_PEOPLE_TO_FIT, MIN_PEOPLE_TO_LOOSEN = 5, 10
 ADAPTED_CENTRE = 0.35  # log √2: unit vectors at right angles
 _FITTED_RATES = 0.03, 0.06, 0.12
 _FOLDS = 5
@@ -118,7 +118,7 @@ def _fit(enrolled: _Enrolled, rows: np.ndarray, rules: Rules) -> dict[str, Stran
     models = {}
     for situation, (evidence, people) in _stranger_evidence(enrolled, rows).items():
         current = rules.thresholds.strangers.get(situation.key)
-        if len(people) < (MIN_PEOPLE if current else MIN_PEOPLE_TO_CREATE):
+        if len(people) < (MIN_PEOPLE if current else MIN_PEOPLE_TO_FIT):
             continue
         if current is None or len(people) >= MIN_PEOPLE_TO_LOOSEN:
             centre = _typical_log_distance(enrolled.index, rows, situation)
@@ -187,7 +187,7 @@ def _describe(models: Mapping[str, StrangerModel], people: int, rules: Rules) ->
     if not rules.thresholds.strangers:
         if models:
             return "The thresholds are fitted to these people, with a margin."
-        return f"A threshold needs {MIN_PEOPLE_TO_CREATE} people whose walks are of one kind, so none was fitted."
+        return f"A threshold needs {MIN_PEOPLE_TO_FIT} people whose walks are of one kind, so none was fitted."
     if people >= MIN_PEOPLE_TO_LOOSEN:
         return "The thresholds are fitted to these people, with a margin, wherever enough of them show the case."
     change = "were tightened where these people are alike" if models else "are kept"

@@ -107,7 +107,7 @@ class Scorer:
         is_adapted = np.array([adapts[domain] for domain in domains], bool)
         for adapted in set(is_adapted.tolist()):
             probes = np.flatnonzero(is_adapted == adapted)
-            own_domains = [domains[probe] for probe in probes]
+            own_domains = [domains[probe] for probe in probes.tolist()]
             found = self._search(embeddings[probes], own_domains, adapted)
             merged.people[probes], merged.distances[probes] = found.people, found.distances
             merged.rows[probes] = found.rows

@@ -130,8 +130,10 @@ def _learn_scatter(
     basis = principal_axes(np.concatenate([_sample(own, each, rng) for own in vectors.values()]))[1]
     reduced = {domain: own @ basis.T for domain, own in vectors.items()}
     repeats = {domain: find_repeats(own) for domain, own in vectors.items()}
-    within = sum(_scatter(reduced[domain][own.first] - reduced[domain][own.second]) for domain, own in repeats.items())
-    within = _REPEATS_WEIGHT * within / max(sum(len(own.first) for own in repeats.values()), 1)
+    differences = np.concatenate(
+        [reduced[each][own.first] - reduced[each][own.second] for each, own in repeats.items()]
+    )
+    within = _REPEATS_WEIGHT * _scatter(differences) / max(len(differences), 1)
     whitening = np.eye(len(basis), dtype=np.float32)
     for number in with_progress(range(_ROUNDS), "adapting", _ROUNDS):
         whitened = {domain: unit(own @ whitening) for domain, own in reduced.items()}

@@ -48,8 +48,8 @@ class Situation(NamedTuple):
 
     @property
     def cohort_weight(self) -> float:
-        """Across cameras the ratio to the runner-up counts most, which limits the harm if two names are one camera."""
-        return {"no cohort": 0.0, "same camera": 0.45, "other camera": 0.8}[self.cohort]
+        """Across cameras only the ratio to the runner-up counts, which limits the harm if two names are one camera."""
+        return {"no cohort": 0.0, "same camera": 0.4, "other camera": 1.0}[self.cohort]
 
 
 @dataclass(frozen=True)
