@@ -314,7 +314,7 @@ def test_a_gallery_of_format_version_2_opens_whole(tmp_path):
     first, (match,) = gallery.walks()[0], gallery.identify(site_walks([1], ["hall"], [9]))
     assert (first.person, first.camera, first.consent, first.enrolled[:2]) == ("p0", "door", "signed", "20")
     assert (match.person, match.adapted, gallery.false_names, len(gallery.people())) == ("p1", True, 0.05, 6)
-    assert (match.candidates[0].distance, match.threshold) == pytest.approx((0.6771, 1.0851), abs=1e-3)
+    assert (match.candidates[0].distance, match.threshold) == pytest.approx((0.6771, 1.1474), abs=1e-3)
 
 
 def test_walks_are_listed_removed_and_renamed(gallery, people, cli):

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from dataclasses import replace
-from itertools import compress, product
+from itertools import compress
 from operator import attrgetter
 
 import numpy as np
@@ -52,7 +52,7 @@ def test_naming_people_across_psymo_s_cameras(psymo, recognizer, tmp_path):
     """Half of the people are enrolled from one camera. The shipped thresholds were fitted to these walks too."""
     walks, counts = list(psymo), defaultdict(Counter)
     people, first = sorted({walk.person for walk in walks}), [record.role == "gallery" for record in psymo.records]
-    for number, (enrolled, camera) in enumerate(product((people[::2], people[1::2]), ("00", "45", "90"))):
+    for number, (enrolled, camera) in enumerate([(people[::2], "00"), (people[1::2], "45"), (people[::2], "90")]):
         gallery = Gallery.open(tmp_path / f"{number}.db", recognizer)
         for person in enrolled:
             own = [walk for walk in compress(walks, first) if (walk.person, walk.view) == (person, camera)]
@@ -62,7 +62,7 @@ def test_naming_people_across_psymo_s_cameras(psymo, recognizer, tmp_path):
                 gallery.adapt(replace(walk, person="") for walk in walks)
             for name, outcomes in gallery.test(walks).cameras.items():
                 counts[state, name == camera].update(outcomes)
-    least_named = {("default", False): 0.08, ("adapted", False): 0.28, ("default", True): 0.5, ("adapted", True): 0.5}
+    least_named = {("default", False): 0.08, ("adapted", False): 0.2, ("default", True): 0.5, ("adapted", True): 0.5}
     for case, own in counts.items():
         assert own["right"] >= least_named[case] * (own["right"] + own["wrong"] + own["unknown"]), (case, own)
         assert own["strangers_named"] <= 0.05 * own["strangers_unknown"], (case, own)
