@@ -33,7 +33,8 @@ class OnnxSession:
         self.input_names = {given.name for given in (*session.get_inputs(), *session.get_overridable_initializers())}
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_session": None}
+        model = self._model.read_bytes() if isinstance(self._model, Path) else self._model  # for another machine
+        return vars(self) | {"_session": None, "_model": model}
 
     def run(self, outputs: Sequence[str], inputs: Mapping[str, np.ndarray]) -> list[np.ndarray]:
         return self._opened().run(outputs, inputs)

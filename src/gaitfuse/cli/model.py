@@ -106,8 +106,11 @@ def export(model: str, out: Annotated[Path, typer.Argument(metavar="OUT.onnx")],
 def fetch() -> None:
     """Download the video front end's two models now, to work offline later."""
     require_extra("video", "huggingface_hub")
+    from gaitfuse.inference.recognizer import Recognizer
     from gaitfuse.video.detector import QuantisedNetwork
     from gaitfuse.video.downloads import detector_weights, pose_weights
 
-    QuantisedNetwork()  # converts it now, while the folder can be written
+    # Each keeps its ONNX graphs in the models folder, which may be read-only later.
+    QuantisedNetwork()
+    Recognizer.load("default", "cpu")
     show(None, f"{detector_weights()}\n{pose_weights()}", False)

@@ -45,7 +45,7 @@ class DefaultEngine:
         if (session := open_cached(first)) is None and _can_write(graphs):
             _trace(model, graphs)
             session = open_cached(first)
-        return session and cls(model, graphs, session)
+        return None if session is None else cls(model, graphs, session)
 
     def expect(self, walks: int) -> None:
         if walks >= _MANY_WALKS:
