@@ -49,6 +49,15 @@ def film(path, seconds, scene, rate=25, codec="h264", pixels="yuv420p", rotation
     return path
 
 
+def drawn(seconds, scene, rate=12.5):
+    """Frames with their times, in one buffer that is reused, as a decoder may give them."""
+    image = np.empty((192, 400, 3), np.uint8)
+    for number in range(round(seconds * rate)):
+        image[:] = 0
+        scene(image, number / rate)
+        yield number / rate, image
+
+
 def detect(image):
     boxes = [cv2.boundingRect((image[..., colour] > 110).view(np.uint8)) for colour in (RED, BLUE)]
     return np.array([(x, y, x + width, y + height) for x, y, width, height in boxes if height]).reshape(-1, 4)
@@ -121,7 +130,7 @@ def test_a_walk_keeps_clear_of_someone_whom_no_track_follows(tmp_path):
         return estimate(red, square) if (square.cut(red, 128)[:, 60:68] > 110).any() else None
 
     (walk,) = read_walks(film(tmp_path / "a.mp4", 4, scene), front_end=FrontEnd(detect, red_only))
-    assert walk.keypoints[0, 0, 0] > 125 and walk.span[1] == 99
+    assert walk.keypoints[0, 0, 0] > 120 and walk.span[1] == 98
 
 
 def test_a_stop_and_a_cut_to_someone_else_each_end_a_walk(tmp_path):
@@ -131,13 +140,13 @@ def test_a_stop_and_a_cut_to_someone_else_each_end_a_walk(tmp_path):
     (_, before), (after, _) = spans(film(tmp_path / "stop.mp4", 7, stop))
     assert (before / 25, after / 25) == pytest.approx((2, 5), abs=0.2)
     cut = film(tmp_path / "cut.mp4", 4, lambda image, t: figure(image, 60 + 60 * t, t, RED if t < 2.2 else BLUE))
-    assert spans(cut) == [(0, 54), (55, 99)]
+    assert spans(cut) == [(0, 54), (56, 98)]
 
 
 def test_a_lost_frame_does_not_end_a_walk(tmp_path):
-    video = film(tmp_path / "a.mp4", 4.5, lambda image, t: round(25 * t) in (30, 31, 60) or passing(image, t))
+    video = film(tmp_path / "a.mp4", 4.5, lambda image, t: round(25 * t) in (30, 60) or passing(image, t))
     (walk,) = read_walks(video, front_end=FrontEnd(detect, estimate))
-    assert set(range(15, 85)) - set(walk.frames) == {30, 31, 60}
+    assert set(range(16, 85, 2)) - set(walk.frames) == {30, 60}
 
 
 def test_a_second_box_on_the_upper_body_is_no_second_person(tmp_path):
@@ -149,8 +158,8 @@ def test_a_second_box_on_the_upper_body_is_no_second_person(tmp_path):
 
 
 def test_a_long_track_is_cut_into_pieces(tmp_path):
-    found = spans(film(tmp_path / "a.mp4", 45, lambda image, t: figure(image, 200, t, RED), rate=10))
-    assert len(found) == 3 and (found[0][0], found[-1][1]) == (0, 449)
+    (track,) = FrontEnd(detect, estimate).tracks(drawn(45, lambda image, t: figure(image, 200, t, RED), rate=8))
+    assert len(track.walks) == 3 and np.concatenate([walk.frames for walk in track.walks]).tolist() == [*range(360)]
 
 
 @pytest.mark.parametrize(
@@ -188,7 +197,7 @@ def test_identify_draws_names_and_goes_on_past_a_bad_video(stand_ins, cli, tmp_p
     assert cli("identify", video, *gallery, "--annotate", tmp_path / "out.mp4", "--json").json[0]["person"] == "ada"
     with Video(tmp_path / "out.mp4") as annotated:
         green = [(frame.image[..., 1] > 100).sum() > 100 for frame in annotated.frames()]
-    assert len(green) == 112 and all(green[15:85]) and not any(green[:5])
+    assert len(green) == 112 and all(green[15:85]) and not any(green[:2] + green[-5:])
     outcome = cli("identify", write(tmp_path / "bad.mp4", "not a video"), video, *gallery)
     assert "bad.mp4: is not a video" in outcome.error and "ada" in outcome.out
 
@@ -225,7 +234,7 @@ def test_joined_recordings_of_different_shapes_each_give_their_walk(tmp_path):
 
     wide = film(tmp_path / "wide.ts", 2.4, lambda image, t: figure(image, 96, t, RED))
     both = join(tmp_path / "both.ts", wide, encode(tmp_path / "tall.ts", map(tall, np.arange(60) / 25)), wide)
-    assert spans(both) == [(0, 59), (60, 119), (120, 179)]
+    assert spans(both) == [(0, 58), (60, 118), (120, 178)]
 
 
 def test_threads_that_share_a_front_end_take_turns_at_its_models(tmp_path):
@@ -336,7 +345,7 @@ def test_a_used_front_end_survives_pickling_and_a_fork(tmp_path, shared):
 def test_the_real_models_on_a_real_walker(shared):
     walks = read_walks(shared / "data/kth/person01_walking_d1.mp4")
     for walk, (first, last) in zip(walks, [(1, 75), (152, 225), (325, 400), (480, 555)], strict=True):
-        assert first <= walk.span[0] < walk.span[1] <= last and len(walk) > 40
+        assert first <= walk.span[0] < walk.span[1] <= last and len(walk) > 20
         assert (walk.keypoints[:, 0, 1] + 60 < walk.keypoints[:, 15, 1]).all()
         assert 0.12 < walk.silhouettes.mean() / 255 < 0.3
 

@@ -42,6 +42,12 @@ def on_progress(callback: Callable[[Progress], object] | None) -> Iterator[None]
         _callback.reset(token)
 
 
+def report_progress(progress: Progress) -> None:
+    """Pass on a report that was made on another thread."""
+    if (callback := _callback.get()) is not None:
+        callback(progress)
+
+
 class ProgressTask:
     """One task's reports: one at its start, one for each `advance`, and one at its end."""
 

@@ -1,5 +1,6 @@
 """Previews of walks: rows of silhouettes with their skeletons drawn over them."""
 
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,10 +10,11 @@ import numpy as np
 from gaitfuse.errors import GaitfuseError
 from gaitfuse.features.skeleton import LIMBS, bounds, clean_keypoints
 from gaitfuse.files import PathLike, as_path, write_atomically
+from gaitfuse.video.tracks import Track
 from gaitfuse.walk import HEIGHT, WIDTH, Walk
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
-_ZOOM = 2
+_ZOOM, _TRACK_FRAMES, _FONT = 2, 7, cv2.FONT_HERSHEY_SIMPLEX
 _LEFT_COLOUR, _RIGHT_COLOUR, _MIDDLE_COLOUR = (255, 140, 40), (60, 170, 255), (235, 70, 110)  # by the person's own side
 _CAPTION_HEIGHT, _GAP = 18, 8  # pixels
 _SUBPIXEL_BITS = 4
@@ -74,12 +76,52 @@ def write_sheet(walks: Sequence[Walk], path: PathLike, max_walks: int = 16) -> N
     tiles = []
     for index in np.unique(np.linspace(0, len(walks) - 1, min(max_walks, len(walks))).round().astype(int)):
         walk = walks[int(index)]
-        tile = np.pad(strip(walk), ((_CAPTION_HEIGHT, _GAP), (0, _GAP), (0, 0)))
-        corner = 2, _CAPTION_HEIGHT - 5
-        tiles.append(
-            cv2.putText(tile, _caption(walk), corner, cv2.FONT_HERSHEY_SIMPLEX, 0.45, (230,) * 3, 1, cv2.LINE_AA)
-        )
+        tiles.append(_captioned(strip(walk), _caption(walk)))
+    _write_tiles(tiles, path)
+
+
+def numbered(crop: np.ndarray, number: int | None) -> np.ndarray:
+    """A track's colour crop with its number in a corner."""
+    (width, height), _ = cv2.getTextSize(str(number), _FONT, 0.45, 1)
+    picture = cv2.rectangle(crop.copy(), (0, 0), (width + 3, height + 5), (0, 0, 0), cv2.FILLED)
+    return cv2.putText(picture, str(number), (2, height + 2), _FONT, 0.45, (255,) * 3, 1, cv2.LINE_AA)
+
+
+class TrackSheet:
+    """A preview of tracks: each one's colour crop, beside its longest walk or the reason why it gave none.
+
+    Past `limit`, tracks with walks are preferred, and then earlier ones. Threads can add to it at once.
+    """
+
+    def __init__(self, limit: int) -> None:
+        self._limit, self._lock = limit, threading.Lock()
+        self._tiles: dict[tuple[bool, tuple[int, int]], np.ndarray] = {}
+
+    def add(self, track: Track, place: tuple[int, int]) -> None:
+        if track.walks:
+            body = strip(max(track.walks, key=len), _TRACK_FRAMES)
+        else:
+            body = np.full((_ZOOM * HEIGHT, _TRACK_FRAMES * _ZOOM * WIDTH, 3), 24, np.uint8)
+            cv2.putText(body, f"no walk: {track.reason}", (12, HEIGHT), _FONT, 0.5, (230,) * 3, 1, cv2.LINE_AA)
+        caption = "track {}  {:.1f} to {:.1f} s  {}".format(track.number, *track.seconds, Path(track.source).name)
+        tile = _captioned(np.hstack([numbered(track.crop, track.number), body]), caption)
+        with self._lock:
+            self._tiles[not track.walks, place] = tile
+            if len(self._tiles) > self._limit:
+                del self._tiles[max(self._tiles)]
+
+    def write(self, path: Path) -> None:
+        _write_tiles([self._tiles[key] for key in sorted(self._tiles, key=lambda key: key[1])], path)
+
+
+def _captioned(picture: np.ndarray, caption: str) -> np.ndarray:
+    tile = np.pad(picture, ((_CAPTION_HEIGHT, _GAP), (0, _GAP), (0, 0)))
+    text = caption.encode("ascii", "replace").decode()  # the font has no other letters
+    return cv2.putText(tile, text, (2, _CAPTION_HEIGHT - 5), _FONT, 0.45, (230,) * 3, 1, cv2.LINE_AA)
+
+
+def _write_tiles(tiles: list[np.ndarray], path: Path) -> None:
     columns = min(len(tiles), 2)
-    tiles += [np.zeros_like(tiles[0])] * (len(tiles) % columns)
+    tiles = tiles + [np.zeros_like(tiles[0])] * (len(tiles) % columns)
     sheet = np.vstack([np.hstack(tiles[start : start + columns]) for start in range(0, len(tiles), columns)])
     write_atomically(path, cv2.imencode(path.suffix.lower(), sheet[..., ::-1])[1].tobytes())

@@ -81,7 +81,7 @@ def _draw_labels(frames: Iterable[Frame], labels: Sequence[Label]) -> Iterator[t
         shown = [label for label in shown if frame.number <= label.frames[-1]]
         image = Image.fromarray(frame.image)
         for label in shown:
-            _draw_label(image, label, label.boxes[np.searchsorted(label.frames, frame.number)])
+            _draw_label(image, label, frame.scale * label.boxes[np.searchsorted(label.frames, frame.number)])
         yield frame.seconds, image
 
 

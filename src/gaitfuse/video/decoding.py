@@ -1,36 +1,29 @@
 """A video file as upright RGB frames with their times, one at a time."""
 
+import shutil
+import tempfile
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
 from types import TracebackType
-from typing import Any, NamedTuple, Self
+from typing import Any, BinaryIO, Self
 
 import av
 import numpy as np
 
 from gaitfuse.errors import GaitfuseError, wrap_errors
 from gaitfuse.video.display import Picture, Renderer, filter_pictures
+from gaitfuse.video.frames import MAX_SIDE, WORKING_SIDE, Frame, limit_rate
 from gaitfuse.video.timestamps import steady_times
 from gaitfuse.video.truncation import check_size, ends_in_zeros
 
-MAX_SIDE = 8192
-_WORKING_SIDE = 1920
 _MAX_PLAUSIBLE_FPS = 1000
 # Plain containers and raw streams only: a playlist could make FFmpeg read other files, or the network.
 _DEMUXERS = (
     "mov,matroska,avi,mpegts,mpeg,asf,flv,ogg,mxf,dv,gif,dhav,yuv4mpegpipe,"
     "h264,hevc,m4v,mpegvideo,mjpeg,mpjpeg,jpeg_pipe"
 )
-
-
-class Frame(NamedTuple):
-    number: int
-    seconds: float
-    """From the first frame. It always increases."""
-    image: np.ndarray
-    """uint8 (height, width, 3). Its size can change within a video."""
-    scale: float = 1.0
-    """The image's size, relative to the video as it is displayed."""
 
 
 def file_url(path: Path) -> str:
@@ -41,19 +34,29 @@ def file_url(path: Path) -> str:
 class Video:
     """An open video, to be read once by one thread. Frames are shrunk to at most `max_side` pixels."""
 
-    def __init__(self, path: Path, max_side: int = _WORKING_SIDE) -> None:
-        self.path, self._max_side = path, max_side
+    def __init__(self, source: Path | BinaryIO, max_side: int = WORKING_SIDE, name: str | None = None) -> None:
+        self.name, self._max_side = name or str(source), max_side
         options = {"protocol_whitelist": "file", "format_whitelist": _DEMUXERS}
         options["merge_pmt_versions"] = "1"  # follow an MPEG-TS whose pictures move to another packet identifier
-        with wrap_errors(path, "is not a video that can be read, or is cut short", av.FFmpegError, OSError, ValueError):
-            self._container: Any = av.open(file_url(path), container_options=options, metadata_errors="ignore")
+        unreadable = "is not a video that can be read, or is cut short"
+        with wrap_errors(self.name, unreadable, av.FFmpegError, OSError, ValueError), ExitStack() as resources:
+            self._file = resources.enter_context(_seekable(source))
+            self._container: Any = resources.enter_context(
+                av.open(
+                    file_url(source) if isinstance(source, Path) else self._file,
+                    "r",
+                    container_options=options,
+                    metadata_errors="ignore",
+                )
+            )
             self._demuxer = self._container.format.name.partition(",")[0]
-            try:
-                self._missing_bytes = check_size(path, self._demuxer)
-                self._stream = stream = self._video_stream()
-            except BaseException:
-                self._container.close()
-                raise
+            position = self._file.tell()
+            self._missing_bytes = check_size(self._file, self.name, self._demuxer)
+            self._file.seek(position)
+            self._stream = stream = self._video_stream()
+            self._resources = resources.pop_all()
+        self.recorded = _recording_time(self._container.metadata)
+        """When the recording began, where the file says so."""
         rates = (stream.guessed_rate, stream.average_rate, 25)
         self.fps = float(next(rate for rate in rates if rate and rate < _MAX_PLAUSIBLE_FPS))
         """The usual frame rate. Frames' own times may differ from it."""
@@ -82,7 +85,7 @@ class Video:
     def _video_stream(self) -> Any:
         stream = self._container.streams.best("video")
         if stream is None or stream.codec_context is None or not 0 < stream.width * stream.height <= MAX_SIDE**2:
-            raise GaitfuseError(f"{self.path}: has no picture that can be decoded, of up to 8192 × 8192 pixels")
+            raise GaitfuseError(f"{self.name}: has no picture that can be decoded, of up to 8192 × 8192 pixels")
         stream.thread_type = "AUTO"
         stream.codec_context.options = {"max_pixels": str(MAX_SIDE**2)}  # the size can change later
         return stream
@@ -91,20 +94,22 @@ class Video:
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
-        self._container.close()
+        self._resources.close()
 
     def frames(self, max_fps: float = np.inf) -> Iterator[Frame]:
         """Frames that would exceed `max_fps` are skipped. They still count in the frame numbers."""
-        renderer, seconds, next_due = Renderer(self._max_side), None, 0.0
-        with wrap_errors(self.path, "is damaged or cut short", av.FFmpegError):
-            for number, (seconds, picture) in enumerate(filter_pictures(steady_times(self._decode(), 1 / self.fps))):
-                if seconds >= next_due:
-                    next_due = seconds + 1 / max_fps
-                    yield Frame(number, seconds, renderer.render(picture), renderer.scale)
+        renderer, seconds = Renderer(self._max_side), None
+        pictures = filter_pictures(steady_times(self._decode(), 1 / self.fps))
+        with wrap_errors(self.name, "is damaged or cut short", av.FFmpegError):
+            for number, seconds, picture in limit_rate(pictures, max_fps):
+                render, size = renderer.prepare(picture)
+                render = wrap_errors(self.name, "has a picture that cannot be converted", av.FFmpegError)(render)
+                # A picture that is much larger than its image would take too much memory to hold.
+                yield Frame(number, seconds, render() if renderer.scale < 0.7 else render, size, renderer.scale)
         if seconds is None:
-            raise GaitfuseError(f"{self.path}: is damaged or cut short: it has no frame that can be decoded")
-        if self.duration and seconds + 1 / self.fps < 0.9 * self.duration and ends_in_zeros(self.path):
-            raise GaitfuseError(f"{self.path}: is cut short: it ends after {seconds:.1f} s of {self.duration:.1f} s")
+            raise GaitfuseError(f"{self.name}: is damaged or cut short: it has no frame that can be decoded")
+        if self.duration and seconds + 1 / min(self.fps, max_fps) < 0.9 * self.duration and ends_in_zeros(self._file):
+            raise GaitfuseError(f"{self.name}: is cut short: it ends after {seconds:.1f} s of {self.duration:.1f} s")
 
     def _packets(self) -> Iterator[Any]:
         try:
@@ -134,3 +139,28 @@ class Video:
                 ticks = frame.dts if self._demuxer == "avi" else frame.pts
                 stamp = None if ticks is None else ticks * time_base.numerator / time_base.denominator
                 yield stamp, Picture(frame, pixel_aspect)
+
+
+@contextmanager
+def _seekable(source: Path | BinaryIO) -> Iterator[BinaryIO]:
+    """A caller's file is read from its start, and left open. A pipe is copied to a private file that has no name."""
+    if isinstance(source, Path):
+        with source.open("rb") as file:
+            yield file
+    elif getattr(source, "seekable", bool)():
+        source.seek(0)
+        yield source
+    else:
+        with tempfile.TemporaryFile() as copy:
+            shutil.copyfileobj(source, copy)
+            copy.seek(0)
+            yield copy
+
+
+def _recording_time(metadata: dict[str, str]) -> datetime | None:
+    """Apple's tag has the local time zone. A camera whose clock was never set writes the start of some epoch."""
+    for tag in ("com.apple.quicktime.creationdate", "creation_time"):
+        with suppress(KeyError, ValueError):
+            if 1980 < (time := datetime.fromisoformat(metadata[tag])).year < 3000:
+                return time
+    return None

@@ -1,7 +1,8 @@
 """Decoded pictures as a player shows them: deinterlaced, upright, with square pixels, in 8-bit RGB."""
 
+import threading
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from fractions import Fraction
 from itertools import chain, groupby
@@ -75,21 +76,29 @@ class Renderer:
     def __init__(self, max_side: int) -> None:
         self._max_side = max_side
         self._reformatter = av.video.reformatter.VideoReformatter()
+        self._rendering = threading.Lock()
         self._size: tuple[int, int] | None = None
         self._rotation: int | None = None
         self._matrix = np.eye(2)
         self.scale = 1.0
         """The size of the latest image, relative to the video as it is displayed."""
 
-    def render(self, picture: Picture) -> np.ndarray:
+    def prepare(self, picture: Picture) -> tuple[Callable[[], np.ndarray], tuple[int, int]]:
+        """A function that gives the picture's image, and that image's width and height. Pictures come in order."""
         frame, is_pq = picture.frame, picture.frame.color_trc == _PQ
         width, height = self._choose_size(frame.width * picture.pixel_aspect, frame.height)
         self._update_matrix(frame)
+        matrix = self._matrix
         frame.color_trc = frame.color_primaries = _UNSPECIFIED  # the scaler refuses some, and is slow with others
-        image: np.ndarray = self._reformatter.reformat(frame, width, height, "rgb24").to_ndarray()
-        if is_pq:
-            image = cv2.LUT(image, _PQ_TO_SDR)
-        return np.ascontiguousarray(_orient(image, self._matrix))
+
+        def render() -> np.ndarray:
+            with self._rendering:
+                image: np.ndarray = self._reformatter.reformat(frame, width, height, "rgb24").to_ndarray()
+            if is_pq:
+                image = cv2.LUT(image, _PQ_TO_SDR)
+            return np.ascontiguousarray(_orient(image, matrix))
+
+        return render, (height, width) if _is_turned(matrix) else (width, height)
 
     def _choose_size(self, width: float, height: int) -> tuple[int, int]:
         """When only the resolution changes, as in a recorded call, the size is kept so that tracks go on.
@@ -115,9 +124,13 @@ class Renderer:
                 self._matrix = np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)[:2, :2].astype(float)
 
 
+def _is_turned(matrix: np.ndarray) -> bool:
+    return bool(abs(matrix[0, 1]) > abs(matrix[0, 0]))
+
+
 def _orient(image: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """Apply the nearest of the eight quarter turns and mirrorings to a matrix that maps (x, y) to (x, y) @ matrix."""
-    if abs(matrix[0, 1]) > abs(matrix[0, 0]):
+    if _is_turned(matrix):
         image, matrix = cv2.transpose(image), matrix[::-1]
     if matrix[0, 0] < 0:
         image = cv2.flip(image, 1)

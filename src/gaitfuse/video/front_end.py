@@ -1,55 +1,47 @@
-"""From a video file to walks, as a stream."""
+"""From a video to its people's tracks and walks, as a stream."""
 
 import hashlib
+import io
 import marshal
 import math
 import os
 import threading
 import uuid
-from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import groupby
 from pathlib import Path
 from types import FunctionType
-from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, ParamSpec, TypeVar, cast
 
-import cv2
 import numpy as np
 
-from gaitfuse.errors import NoWalkError, require_extra, warn
+from gaitfuse.errors import GaitfuseError, require_extra, warn
 from gaitfuse.files import PathLike, as_path
 from gaitfuse.progress import ProgressTask
-from gaitfuse.video.tracks import Track
+from gaitfuse.threads import usable_cores
+from gaitfuse.video.file_types import VIDEO_SUFFIXES as VIDEO_SUFFIXES
+from gaitfuse.video.file_types import is_video as is_video
+from gaitfuse.video.frames import Frame, frames_from_pairs
+from gaitfuse.video.read_ahead import ReadAhead
+from gaitfuse.video.tracks import Track, require_walks
 from gaitfuse.walk import Walk
 
 if TYPE_CHECKING:
-    from gaitfuse.video.decoding import Frame, Video
     from gaitfuse.video.detector import Detector
-    from gaitfuse.video.observing import Observation
     from gaitfuse.video.pose_model import PoseModel
+    from gaitfuse.video.pose_parts import PoseEstimator, Segmenter
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+Footage = PathLike | BinaryIO | Iterable[tuple[float, np.ndarray]]
 
-_CONTAINER_SUFFIXES = (
-    *(".mp4", ".mov", ".m4v", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".mts", ".m2ts", ".ts", ".wmv", ".flv"),
-    *(".3gp", ".3g2", ".ogv", ".mxf", ".gif", ".asf", ".vob", ".mod", ".tod", ".m2t", ".f4v", ".qt", ".divx", ".dv"),
-    *(".dav", ".y4m"),
-)
-_RAW_STREAM_SUFFIXES = (".h264", ".264", ".avc", ".h265", ".265", ".hevc", ".m1v", ".m2v", ".mjpeg", ".mjpg")
-VIDEO_SUFFIXES = _CONTAINER_SUFFIXES + _RAW_STREAM_SUFFIXES
-
-_VERSION = 2  # raise it whenever a video can give other walks than before, so that imports are redone
-_MAX_FPS = 35
-_NO_WALK_REASONS = {
-    "small": "people are too small, under 48 pixels tall",
-    "cut off": "the image cuts the body off; show it from head to feet",
-    "crowded": "people overlap",
-    "unclear": "people are seen, but too unclearly for a pose",
-    "still": "people are not walking",
-    "short": "the walking is too short, under one second",
-}
+_VERSION = 3  # raise it whenever a video can give other walks than before, so that imports are redone
+_MAX_FPS = 12.5  # more frames name people no better
+_FRAMES_AHEAD = 6
+_MAX_POSE_THREADS = 6  # each has an interpreter's memory
 
 
 class Sighting(NamedTuple):
@@ -57,27 +49,24 @@ class Sighting(NamedTuple):
 
     walk: Walk
     boxes: np.ndarray
-    """(frame, 4), in the pixels of `Video.frames`."""
-
-
-def is_video(path: Path) -> bool:
-    return path.suffix.lower() in VIDEO_SUFFIXES and not path.is_dir()
+    """(frame, 4), as in `Track.boxes`."""
 
 
 @dataclass
 class _ProcessState:
     """What a forked child cannot inherit: locks may be held, and the models' worker threads are gone."""
 
-    models: "tuple[Detector, PoseModel] | None" = None
+    models: "tuple[Detector, PoseModel | None] | None" = None
     loading: threading.Lock = field(default_factory=threading.Lock)
     detecting: threading.Lock = field(default_factory=threading.Lock)
     estimating: threading.Lock = field(default_factory=threading.Lock)
 
 
 class FrontEnd:
-    """Finds the walks in videos. Its models load on first use.
+    """Finds the people and their walks in videos. Its models load on first use.
 
-    It is safe to share between threads, which take turns at each model, and it can be pickled or inherited by a fork.
+    It is safe to share between threads, and it can be pickled or inherited by a fork. The caller's own models are
+    called by one thread at a time.
 
     Args:
         detector: A function from an RGB image to people's boxes, the folder of a DETR-family model saved by
@@ -85,6 +74,9 @@ class FrontEnd:
         pose_model: A function from an image and a square to a person's mask and keypoints, a BlazePose file, or None
             for the default.
         device: Where the detector runs: "auto", "cpu", "cuda" or "mps".
+        segmenter: A function from an image and a person's box to their mask, in place of the pose model's.
+        pose_estimator: A function from an image and a person's box to their COCO-17 keypoints, in place of the pose
+            model's. With a `segmenter` too, no pose model is loaded.
     """
 
     def __init__(
@@ -92,9 +84,17 @@ class FrontEnd:
         detector: "Detector | PathLike | None" = None,
         pose_model: "PoseModel | PathLike | None" = None,
         device: str = "auto",
+        *,
+        segmenter: "Segmenter | None" = None,
+        pose_estimator: "PoseEstimator | None" = None,
     ) -> None:
+        if not all(model is None or callable(model) for model in (segmenter, pose_estimator)):
+            raise GaitfuseError("`segmenter` and `pose_estimator` are functions of an image and a box")
+        if segmenter is not None and pose_estimator is not None and pose_model is not None:
+            raise GaitfuseError("`segmenter` and `pose_estimator` leave nothing for `pose_model` to do")
         self._detector = detector if detector is None or callable(detector) else as_path(detector)
         self._pose_model = pose_model if pose_model is None or callable(pose_model) else as_path(pose_model)
+        self._segmenter, self._pose_estimator = segmenter, pose_estimator
         self._device = device
         self._instance_id = uuid.uuid4().hex
         self._states: dict[int, _ProcessState] = {}
@@ -105,7 +105,8 @@ class FrontEnd:
     @property
     def fingerprint(self) -> str:
         """Differs between front ends that may find different walks in one video. It loads no model."""
-        facts = [_VERSION, self._identify(self._detector), self._identify(self._pose_model)]
+        models = self._detector, self._pose_model, self._segmenter, self._pose_estimator
+        facts = [_VERSION, *map(self._identify, models)]
         return hashlib.sha256(repr(facts).encode()).hexdigest()
 
     def _identify(self, model: object) -> object:
@@ -123,7 +124,7 @@ class FrontEnd:
         return self._states.setdefault(os.getpid(), _ProcessState())
 
     @property
-    def _models(self) -> tuple["Detector", "PoseModel"]:
+    def _models(self) -> tuple["Detector", "PoseModel | None"]:
         state = self._state
         with state.loading:
             if state.models is None:
@@ -133,12 +134,13 @@ class FrontEnd:
     def _load_detector(self) -> "Detector":
         if callable(self._detector):
             return self._detector
-        require_extra("video", "transformers")
         from gaitfuse.video.detector import DetrDetector
 
         return DetrDetector(self._detector, self._device)
 
-    def _load_pose_model(self) -> "PoseModel":
+    def _load_pose_model(self) -> "PoseModel | None":
+        if self._segmenter is not None and self._pose_estimator is not None:
+            return None
         if callable(self._pose_model):
             return self._pose_model
         require_extra("video", "ai_edge_litert")
@@ -147,54 +149,81 @@ class FrontEnd:
         return BlazePose(self._pose_model)
 
     def prepare(self) -> None:
-        """Load the models now, so that a failure to load is not reported as a video's fault."""
+        """Load all that a video file needs now, so that a failure to load is not reported as a video's fault."""
         require_extra("video", "av")
         _ = self._models
 
-    def tracks(self, video: PathLike) -> Iterator[Track]:
-        """Everyone who is seen in a video."""
-        from gaitfuse.video.decoding import Video
+    def tracks(self, video: Footage, *, name: str | None = None) -> Iterator[Track]:
+        """Everyone who is seen, with their walks or the reason why they gave none. An empty scene gives no tracks.
 
-        with suppress(NoWalkError):
-            for walk, boxes in self.sightings(video):
-                assert walk.frames is not None and walk.seconds is not None and walk.track is not None
-                left, top, right, bottom = boxes[len(boxes) // 2].clip(0).astype(int)
-                with Video(as_path(video)) as opened:
-                    image = next(each.image for each in opened.frames() if each.number >= walk.frames[len(walk) // 2])
-                crop, times = (
-                    cv2.resize(image[top:bottom, left:right], (64, 128)),
-                    np.linspace(*walk.seconds, len(walk)),
-                )
-                yield Track(walk.source, walk.track, walk.frames, times, boxes, crop, [walk])
-
-    def sightings(self, path: PathLike) -> Iterator[Sighting]:
-        """The video's walks in the order in which they start, which is that of their track numbers.
+        Each comes when it is over, in the order of their numbers, but that someone who stays for over a minute may come
+        after those who appeared later.
 
         Args:
-            path: A video file.
+            video: A path, an open binary file, or pairs of a time in seconds and a uint8 RGB image.
+            name: What results and messages call the video. The default is its path.
+        """
+        name = name or _name_of(video)
+        if isinstance(video, str | os.PathLike):
+            yield from self._tracks_in_file(as_path(video), name)
+        elif isinstance(video, bytes | io.TextIOBase) or not (hasattr(video, "read") or isinstance(video, Iterable)):
+            raise GaitfuseError(f"{name}: give a path, a file opened in binary mode, or (seconds, image) pairs")
+        elif hasattr(video, "read"):
+            yield from self._tracks_in_file(cast(BinaryIO, video), name)
+        else:
+            yield from self._tracks_in_frames(frames_from_pairs(video, name, _MAX_FPS), name)
+
+    def sightings(self, path: Footage, *, name: str | None = None) -> Iterator[Sighting]:
+        """The walks of `tracks`, which takes the same arguments, each with its boxes.
 
         Raises:
             NoWalkError: There is no walk. The message says why.
         """
+        for track in require_walks(self.tracks(path, name=name), name or _name_of(path)):
+            for walk in track.walks:
+                yield Sighting(walk, track.boxes[np.isin(track.frames, np.asarray(walk.frames))])
+
+    def _tracks_in_file(self, file: Path | BinaryIO, name: str) -> Iterator[Track]:
         self.prepare()
         from gaitfuse.video.decoding import Video
-        from gaitfuse.video.segments import walks_in_order
+
+        with Video(file, name=name) as video, ReadAhead(video.frames(_MAX_FPS), _FRAMES_AHEAD) as frames:
+            yield from self._tracks_in_frames(frames, name, video.duration, video.recorded)
+        for loss in video.losses:
+            warn(f"{name}: {loss}")
+
+    def _tracks_in_frames(
+        self, frames: Iterable[Frame], name: str, duration: float | None = None, recorded: datetime | None = None
+    ) -> Iterator[Track]:
+        from gaitfuse.video.linking import Linker
+        from gaitfuse.video.pose_parts import PoseParts
         from gaitfuse.video.tracking import Tracker
 
-        detector, pose_model = self._models
-        tracker = Tracker(_locked(detector, self._state.detecting), _locked(pose_model, self._state.estimating))
-        dropped, track = Counter[str](), 0
-        with Video(as_path(path)) as video:
-            for track, segment in enumerate(walks_in_order(tracker, _frames_with_progress(video), dropped), 1):
-                yield _to_sighting(segment, track, video)
-        for loss in video.losses:
-            warn(f"{video.path}: {loss}")
-        if not track:
-            # The detector runs once a second, so each detection stands for a second's frames.
-            dropped += Counter({reason: round(count * video.fps) for reason, count in tracker.rejected.items()})
-            main = [reason for reason, count in dropped.most_common(2) if count >= dropped.total() / 4]
-            cause = ", and ".join(_NO_WALK_REASONS[reason] for reason in main) or "nobody is seen"
-            raise NoWalkError(f"{video.path}: no walk found: {cause}")
+        (detector, pose_model), linker = self._models, Linker(name, recorded)
+        find_people = _locked(detector, self._state.detecting) if callable(self._detector) else detector
+        find_pose = PoseParts(pose_model, self._segmenter, self._pose_estimator)
+        has_own_models = any(map(callable, (self._pose_model, self._segmenter, self._pose_estimator)))
+        with (
+            ThreadPoolExecutor(min(usable_cores(), _MAX_POSE_THREADS)) as pool,
+            ProgressTask(f"seconds of {Path(name).name!r}", math.ceil(duration or 0)) as progress,
+        ):
+            # Every track ends where the frames' size changes.
+            for (size, _), run in groupby(_reporting(frames, progress), lambda frame: (frame.size, frame.scale)):
+                if has_own_models:
+                    tracker = Tracker(find_people, _locked(find_pose, self._state.estimating), map, size)
+                else:
+                    tracker = Tracker(find_people, find_pose, pool.map, size)
+                for started, now in tracker.follow(run):
+                    linker.add(started)
+                    yield from linker.take_finished(now)
+                yield from linker.take_finished(np.inf)
+
+
+def _name_of(video: object) -> str:
+    if isinstance(video, str | os.PathLike):
+        return str(as_path(video))
+    name = getattr(video, "name", None)
+    return name if isinstance(name, str) else "video"
 
 
 def _locked(model: Callable[Arguments, Result], lock: threading.Lock) -> Callable[Arguments, Result]:
@@ -205,28 +234,9 @@ def _locked(model: Callable[Arguments, Result], lock: threading.Lock) -> Callabl
     return call
 
 
-def _to_sighting(segment: "list[Observation]", track: int, video: "Video") -> Sighting:
-    keypoints = np.array([observation.keypoints for observation in segment])
-    keypoints[..., :2] /= segment[0].scale
-    start, end = segment[0].seconds, segment[-1].seconds
-    walk = Walk(
-        np.array([observation.silhouette for observation in segment]),
-        keypoints,
-        source=str(video.path),
-        frames=np.array([observation.number for observation in segment]),
-        fps=round((len(segment) - 1) / (end - start), 2),
-        alignment="robust",
-        clothes=np.median([observation.colours for observation in segment], 0),
-        track=track,
-        seconds=(round(start, 3), round(end, 3)),
-    )
-    return Sighting(walk, np.array([observation.box for observation in segment]))
-
-
-def _frames_with_progress(video: "Video") -> Iterator["Frame"]:
-    with ProgressTask(f"seconds of {video.path.name!r}", math.ceil(video.duration or 0)) as progress:
-        reported = 0
-        for frame in video.frames(_MAX_FPS):
-            progress.advance(int(frame.seconds) - reported)
-            reported = int(frame.seconds)
-            yield frame
+def _reporting(frames: Iterable[Frame], progress: ProgressTask) -> Iterator[Frame]:
+    reported = None
+    for frame in frames:
+        progress.advance(0 if reported is None else int(frame.seconds) - reported)
+        reported = int(frame.seconds)
+        yield frame

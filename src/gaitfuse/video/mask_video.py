@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from gaitfuse.errors import require_extra
+from gaitfuse.video.frames import MAX_SIDE
 
 _CODEC_NOISE = 24  # grey levels
 _SHADOW = 127  # OpenCV's background subtractors mark shadows with this level
@@ -22,7 +23,7 @@ def read_mask_video(path: Path) -> Iterator[np.ndarray] | None:
     because a title card looks like one.
     """
     require_extra("video", "av")
-    from gaitfuse.video.decoding import MAX_SIDE, Video
+    from gaitfuse.video.decoding import Video
 
     counts = Counter[str]()
     with Video(path, MAX_SIDE) as video:
@@ -34,7 +35,7 @@ def read_mask_video(path: Path) -> Iterator[np.ndarray] | None:
 
 
 def _masks(path: Path) -> Iterator[np.ndarray]:
-    from gaitfuse.video.decoding import MAX_SIDE, Video
+    from gaitfuse.video.decoding import Video
 
     with Video(path, MAX_SIDE) as video:
         for frame in video.frames():

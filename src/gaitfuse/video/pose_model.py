@@ -2,16 +2,13 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
-from ai_edge_litert.interpreter import Interpreter
 
 from gaitfuse.errors import GaitfuseError, wrap_errors
 from gaitfuse.features.skeleton import FROM_MEDIAPIPE
-from gaitfuse.threads import usable_cores
-from gaitfuse.video.downloads import pose_weights
 
 _SIDE = 256
 _LANDMARKS, _LANDMARK_VALUES = 39, 5  # x, y, z, visibility, presence
@@ -26,6 +23,15 @@ class Square(NamedTuple):
     @classmethod
     def around(cls, x: float, y: float, side: float) -> "Square":
         return cls(x - side / 2, y - side / 2, side)
+
+    @classmethod
+    def around_box(cls, box: np.ndarray, margin: float = 1.3) -> "Square":
+        left, top, right, bottom = box.tolist()
+        return cls.around((left + right) / 2, (top + bottom) / 2, margin * max(bottom - top, right - left, 1))
+
+    @property
+    def box(self) -> np.ndarray:
+        return np.array([self.left, self.top, self.left + self.side, self.top + self.side])
 
     def cut(self, image: np.ndarray, pixels: int) -> np.ndarray:
         """The square's part of the image, resized to `pixels` on a side, and black beyond the image's edges."""
@@ -48,24 +54,42 @@ PoseModel = Callable[[np.ndarray, Square], Person | None]
 
 
 class BlazePose:
-    """Google's landmark network: the "full" one, or another size of it from `path`. For one thread at a time."""
+    """Google's landmark network: the "full" one, or another size of it from `path`.
+
+    Threads can share it: each call takes an interpreter that is idle, and uses one core.
+    """
 
     def __init__(self, path: Path | None = None) -> None:
+        from gaitfuse.video.downloads import pose_weights
+
         path = path or pose_weights()
         with wrap_errors(path, "is not a TensorFlow Lite model", OSError, ValueError, RuntimeError):
-            self._network = Interpreter(model_content=path.read_bytes(), num_threads=min(usable_cores(), 4))
-            self._network.allocate_tensors()
-        outputs = {int(output["shape"].prod()): output["index"] for output in self._network.get_output_details()}
+            self._weights = path.read_bytes()
+            network = self._new_interpreter()
+        self._idle = [network]
+        outputs = {int(output["shape"].prod()): output["index"] for output in network.get_output_details()}
         sizes = _LANDMARKS * _LANDMARK_VALUES, 1, _SIDE**2  # of the landmarks, the presence score and the mask
         if not outputs.keys() >= set(sizes):
             raise GaitfuseError(f"{path}: is not a BlazePose landmark model with a mask")
-        self._input = self._network.get_input_details()[0]["index"]
+        self._input = network.get_input_details()[0]["index"]
         self._outputs = [outputs[size] for size in sizes]
 
+    def _new_interpreter(self) -> Any:
+        from ai_edge_litert.interpreter import Interpreter
+
+        network = Interpreter(model_content=self._weights, num_threads=1)
+        network.allocate_tensors()
+        return network
+
     def __call__(self, image: np.ndarray, square: Square) -> Person | None:
-        np.divide(square.cut(image, _SIDE), np.float32(255), out=self._network.tensor(self._input)()[0])
-        self._network.invoke()
-        landmarks, presence, logits = map(self._network.get_tensor, self._outputs)
+        try:
+            network = self._idle.pop()
+        except IndexError:
+            network = self._new_interpreter()
+        np.divide(square.cut(image, _SIDE), np.float32(255), out=network.tensor(self._input)()[0])
+        network.invoke()
+        landmarks, presence, logits = map(network.get_tensor, self._outputs)
+        self._idle.append(network)
         if presence.item() < 0.5:
             return None
         landmarks = landmarks.reshape(_LANDMARKS, _LANDMARK_VALUES)

@@ -1,90 +1,95 @@
-"""Cutting tracks into walks: the segments in which a person is wholly in view, alone and walking."""
+"""Cutting tracklets into walks: the segments in which a person is wholly in view, alone and walking."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from itertools import compress
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from gaitfuse.video.decoding import Frame
 from gaitfuse.video.observing import Observation
-from gaitfuse.video.tracking import MIN_HEIGHT, Tracker
 
-_MIN_WALK_SECONDS = 1.0  # about one stride
+STEP_SECONDS = 0.7
+_MIN_WALK_SECONDS = 0.95  # about one stride
 _MIN_WALK_FRAMES = 5
-_MAX_GAP_SECONDS = 0.25
-_CROWDING_MARGIN_SECONDS = 0.135  # two bodies' masks begin to merge a little before their boxes overlap
-_STEP_SECONDS = 0.7
+_MAX_GAP_SECONDS = 0.35
 _MIN_ANKLE_SWING = 0.011  # of the body's height
 _MIN_LEG_CHANGE = 0.15  # of the legs' area
-_LEFT_ANKLE, _RIGHT_ANKLE = 15, 16
+_MIN_HALF_STEPS = 3  # fewer are a turn on the spot, or a shift of weight
+_FACING_SHOULDERS = 0.18  # their width, over the body's height, in someone who faces the camera or faces away
+_NOSE, _SHOULDERS, _WRISTS, _ANKLES = [0], [5, 6], [9, 10], [15, 16]
 _FIRST_LEG_ROW = 40
 
 
-def walks_in_order(tracker: Tracker, frames: Iterable[Frame], dropped: Counter[str]) -> Iterator[list[Observation]]:
-    """Walks in order of start. Each is held back only until no open track can give an earlier one.
-
-    `dropped` counts the frames that are left out, by reason.
-    """
-    waiting: list[list[Observation]] = []
-    for tracks in tracker.follow(frames):
-        waiting += [walk for track in tracks for walk in _cut_into_walks(track, dropped)]
-        waiting.sort(key=lambda walk: (walk[0].number, walk[-1].number))
-        while waiting and waiting[0][0].number < tracker.first_open_frame:
-            yield waiting.pop(0)
-
-
-def _cut_into_walks(track: list[Observation], dropped: Counter[str]) -> Iterator[list[Observation]]:
-    crowded_times = np.array([observation.seconds for observation in track if observation.crowded])
-    usable = []
-    for observation in track:
-        if (np.abs(crowded_times - observation.seconds) <= _CROWDING_MARGIN_SECONDS).any():
-            dropped["crowded"] += 1
-        elif observation.height < MIN_HEIGHT:
-            dropped["small"] += 1
-        elif not observation.in_full_view:
-            dropped["cut off"] += 1
-        else:
-            usable.append(observation)
-    for segment in _split_at_gaps(usable, crowded_times, dropped):
-        walking = _is_walking(segment)
-        dropped["still"] += int((~walking).sum())
-        yield from _split_at_gaps(list(compress(segment, walking)), crowded_times, dropped)
+def cut_into_walks(observations: Sequence[Observation]) -> Iterator[list[Observation]]:
+    """Each observation that is left out gets its `problem`."""
+    for segment in _usable_segments(observations):
+        for observation, is_walking in zip(segment, _is_walking(segment), strict=True):
+            observation.problem = None if is_walking else "still"
+        for walking in _usable_segments(segment):
+            if _count_half_steps(walking) >= _MIN_HALF_STEPS:
+                yield walking
+            else:
+                for observation in walking:
+                    observation.problem = "short"
 
 
-def _split_at_gaps(
-    observations: list[Observation], crowded_times: np.ndarray, dropped: Counter[str]
-) -> Iterator[list[Observation]]:
-    """Split at long gaps and at any gap in which people overlapped, and keep the segments that are long enough."""
-    seconds = np.array([observation.seconds for observation in observations])
+def _usable_segments(observations: Sequence[Observation]) -> Iterator[list[Observation]]:
+    """Split the frames that have no problem at long gaps, and keep the segments that are long enough."""
+    usable = [observation for observation in observations if observation.problem is None]
+    seconds = np.array([observation.seconds for observation in usable])
     gaps = np.diff(seconds)
     max_gap = max(_MAX_GAP_SECONDS, 1.5 * np.median(gaps)) if len(gaps) else 0
-    crowded_between = np.diff(np.searchsorted(crowded_times, seconds)) > 0
-    for indices in np.split(np.arange(len(seconds)), np.flatnonzero((gaps > max_gap) | crowded_between) + 1):
+    for indices in np.split(np.arange(len(seconds)), np.flatnonzero(gaps > max_gap) + 1):
         if len(indices) >= _MIN_WALK_FRAMES and np.ptp(seconds[indices]) >= _MIN_WALK_SECONDS:
-            yield [observations[index] for index in indices]
+            yield [usable[index] for index in indices]
         else:
-            dropped["short"] += len(indices)
+            rest = [usable[index] for index in indices]
+            is_still = len(rest) > 2 and leg_activity(rest, len(rest))[0] < 1
+            for observation in rest:
+                observation.problem = "still" if is_still else "short"
 
 
 def _is_walking(segment: list[Observation]) -> np.ndarray:
-    """For each frame, whether both the ankles and the mask show the legs swinging, just before it and just after.
-
-    Only the ankles' distance apart counts, which neither a moving camera nor a swap of left and right changes.
-    """
-    keypoints = np.array([observation.keypoints[:, :2] for observation in segment])
-    heights = np.array([[observation.height] for observation in segment], keypoints.dtype)
-    ankle_gaps = np.abs(keypoints[:, _LEFT_ANKLE] - keypoints[:, _RIGHT_ANKLE]) / heights
+    """For each frame, whether the legs swing both just before it and just after, and a hand is below the head."""
     fps = (len(segment) - 1) / (segment[-1].seconds - segment[0].seconds)
-    if fps > 12:  # a median of three frames, so that a single wrong pose is not a step
-        ankle_gaps = np.median(sliding_window_view(np.pad(ankle_gaps, ((1, 1), (0, 0)), "edge"), 3, 0), -1)
-    window = min(max(round(_STEP_SECONDS * fps), 3), len(segment))
-    ankles_swing = np.linalg.norm(sliding_window_view(ankle_gaps, window, 0).std(-1), axis=-1) > _MIN_ANKLE_SWING
-    legs = np.array([observation.silhouette[_FIRST_LEG_ROW:].ravel() for observation in segment], np.float32)
-    legs_change = [
-        np.abs(pixels - np.median(pixels, 1, keepdims=True)).mean() > _MIN_LEG_CHANGE * pixels.mean()
+    window = min(max(round(STEP_SECONDS * fps), 3), len(segment))
+    swinging = leg_activity(segment, window) > 1
+    keypoints = np.array([observation.body.keypoints for observation in segment])
+    wrists = keypoints[:, _WRISTS]
+    hands_up = ((wrists[..., 1] < keypoints[:, _NOSE, 1]) & (wrists[..., 2] > 0)).all(1)
+    return np.pad(swinging, (0, window - 1), "edge") & np.pad(swinging, (window - 1, 0), "edge") & ~hands_up
+
+
+def _count_half_steps(segment: list[Observation]) -> int:
+    """How often the feet go from together to apart, or back."""
+    gaps = _gaps(segment, _ANKLES)
+    gap = gaps[:, gaps.std(0).argmax()]
+    low, high = np.percentile(gap, (10, 90))
+    level = (gap - low) / max(high - low, 1e-9)
+    is_apart = level[(level < 0.35) | (level > 0.65)] > 0.5
+    return int(np.count_nonzero(np.diff(is_apart)))
+
+
+def _gaps(observations: Sequence[Observation], pair: list[int]) -> np.ndarray:
+    """(frame, 2): how far apart two joints are, across and down, in body heights.
+
+    Neither a moving camera nor a swap of left and right changes that.
+    """
+    joints = np.array([observation.body.keypoints for observation in observations])[:, pair, :2]
+    return np.abs(joints[:, 0] - joints[:, 1]) / [[observation.body.height] for observation in observations]
+
+
+def leg_activity(observations: Sequence[Observation], window: int) -> np.ndarray:
+    """For each window of frames, how much the legs move: over 1 where both the ankles and the mask show steps.
+
+    Seen from the front, a walker's feet rise in turn. Feet that part sideways there are jumping or shuffling.
+    """
+    across, down = sliding_window_view(_gaps(observations, _ANKLES), window, 0).std(-1).T
+    is_facing = sliding_window_view(_gaps(observations, _SHOULDERS)[:, 0], window).mean(-1) > _FACING_SHOULDERS
+    ankle_swing = np.hypot(across * ~is_facing, down)
+    silhouettes = np.array([observation.silhouette for observation in observations])
+    legs = silhouettes[:, _FIRST_LEG_ROW:].reshape(len(silhouettes), -1).astype(np.float32)
+    leg_change = [
+        np.abs(pixels - np.sort(pixels, 1)[:, window // 2, None]).mean() / max(pixels.mean(), 1)
         for pixels in sliding_window_view(legs, window, 0)  # (pixel, frame)
     ]
-    swinging = ankles_swing & np.array(legs_change)
-    return np.pad(swinging, (0, window - 1), "edge") & np.pad(swinging, (window - 1, 0), "edge")
+    return np.minimum(ankle_swing / _MIN_ANKLE_SWING, np.array(leg_change) / _MIN_LEG_CHANGE)

@@ -1,215 +1,315 @@
-"""Tracking people through a video, a second at a time. A track ends wherever it could switch to someone else.
+"""Following people from frame to frame. A tracklet ends wherever it could pass to someone else.
 
-The detector sees each second's last frame. People whom it finds there are tracked backwards through that second,
-so that their first steps are not lost, and then forwards by the pose model alone. Where several people are about, the
-detector also checks both ends of each track.
-
-Detections are never assigned to tracks: a track that overlaps two of them ends, since a guess could mix two people.
+The pose model follows everyone who is known, each with their neighbours hidden. If something else has changed, the
+detector looks for others: once a second, or every two while all is well. They are followed backwards through that time,
+so that their first steps are not lost, and then forwards.
 """
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
-from typing import TYPE_CHECKING
+from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 
-from gaitfuse.scoring.appearance import colour_difference
-from gaitfuse.video.decoding import Frame
-from gaitfuse.video.observing import Observation, observe, overlap
-from gaitfuse.video.pose_model import PoseModel, Square
+from gaitfuse.errors import GaitfuseError
+from gaitfuse.video.bodies import Body, covered_share, hide_neighbours, iou, overlap, own_pixels, within
+from gaitfuse.video.changes import ChangeMap, has_moved
+from gaitfuse.video.frames import Frame
+from gaitfuse.video.observing import MIN_HEIGHT, Observation, observe, observe_box
+from gaitfuse.video.pose_model import Person, Square
+from gaitfuse.video.tracklets import Tracklet
 
-if TYPE_CHECKING:
-    from gaitfuse.video.detector import Detector
+FindPeople = Callable[[np.ndarray], np.ndarray]
+FindPose = Callable[[np.ndarray, Square, np.ndarray], Person | None]
+"""From an image, the square to look in and the box in which the person is expected."""
 
-MIN_HEIGHT = 48  # pixels
-_MAX_TRACK_OVERLAP, _MAX_DETECTION_OVERLAP = 0.15, 0.3  # of the smaller box
-_MAX_TRACK_SECONDS = 20.0  # a longer track is given in pieces, which bounds memory
-_MAX_LOST_SECONDS = 0.15
-_END_CHECK_SECONDS = 0.25
-_MAX_COLOUR_CHANGE = 22.0  # CIELAB units
-_MAX_EMPTY_SCENE_CHANGE = 12  # grey levels
-_SHOULDERS_TO_HIPS = slice(5, 13)
+# Shares of a body that others cover.
+_TOUCHING = 0.08  # the frame is dropped
+_MERGED = 0.35  # the tracklet ends
+_CROSSED = 0.16  # it ends sooner with someone who was not being followed, and so was not hidden from the pose model
+_MAX_LOST_SECONDS = 0.2
+_UNSEEN_SECONDS = 1.0  # for this long, someone who is lost is expected to go on as they did
+_DOUBTFUL_SECONDS = 0.2  # before two people are seen to cross
+_MAX_UNCONFIRMED_SECONDS = 4.5
+_MIN_MATCH_IOU, _DUPLICATE_IOU = 0.3, 0.75
 
 
-@dataclass(eq=False)
-class _Track:
+class _Search(NamedTuple):
     square: Square
-    """Where to look in the next frame."""
-    observations: list[Observation] = field(default_factory=list)
-    colours: np.ndarray | None = None
-    """A moving average of the clothes' colours."""
-    active: bool = True
-    missed_detections: int = 0
-    start_checked: bool = False
-
-    @property
-    def duration(self) -> float:
-        return self.observations[-1].seconds - self.observations[0].seconds
+    expected: Body
+    neighbours: list[Body]
 
 
 class Tracker:
-    """The state of tracking in one video."""
+    """Follows the people in frames of one size. `spread` is a `map`, which may use several cores."""
 
-    def __init__(self, detector: "Detector", pose_model: PoseModel) -> None:
-        self._detector, self._pose_model = detector, pose_model
-        self._tracks: list[_Track] = []
-        self._observed: dict[int, list[tuple[_Track, Observation]]] = {}
-        self._detections: dict[int, list[np.ndarray]] = {}
-        """These two hold the current second, by frame number."""
-        self._empty_scene: np.ndarray | None = None
-        self.rejected: Counter[str] = Counter()
-        """Detections that started no track, by reason."""
+    def __init__(
+        self, find_people: FindPeople, find_pose: FindPose, spread: Callable[..., Iterable[Any]], size: tuple[int, int]
+    ) -> None:
+        self._find_people, self._find_pose, self._spread = find_people, find_pose, spread
+        self._changes = ChangeMap(size)
+        self._tracklets: list[Tracklet] = []
+        self._frames: list[Frame] = []
+        """Those through which a newcomer can be followed backwards."""
+        self._bodies = defaultdict[int, dict[Tracklet, tuple[Body, Observation | None]]](dict)
+        """Who is where in those frames, by frame number."""
+        self._small_boxes = deque[np.ndarray](maxlen=50)
+        self._detected_at = -np.inf
+        self._followed_at_detection: list[Tracklet] = []
 
-    @property
-    def first_open_frame(self) -> float:
-        """No track that `follow` has yet to give starts before this frame."""
-        return min((track.observations[0].number for track in self._tracks), default=np.inf)
+    def follow(self, frames: Iterable[Frame]) -> Iterator[tuple[list[Tracklet], float]]:
+        """About once a second, the tracklets that began, and the time before which no more will. They go on growing."""
+        for _, second in groupby(frames, lambda frame: frame.seconds // 1):
+            is_overdue = bool(self._frames)
+            for frame in second:
+                self._frames.append(frame)
+                self._step(self._active(), frame)
+            if not self._needs_detection():
+                yield self._end_round([])
+            elif is_overdue or not self._active() or self._has_lost_someone():
+                yield self._end_round(self._detect())
+        if self._frames:
+            yield self._end_round(self._detect())
 
-    def follow(self, frames: Iterable[Frame]) -> Iterator[list[list[Observation]]]:
-        """After each second, the tracks that ended in it. All end where the frames' size changes."""
-        for _, same_size in groupby(frames, lambda frame: (frame.image.shape, frame.scale)):
-            yield from self._follow_at_one_size(same_size)
+    def _active(self) -> list[Tracklet]:
+        return [tracklet for tracklet in self._tracklets if tracklet.active]
 
-    def _follow_at_one_size(self, frames: Iterable[Frame]) -> Iterator[list[list[Observation]]]:
-        previous_count = 0
-        for _, group in groupby(frames, lambda frame: int(frame.seconds)):
-            second = list(group)
-            self._observed.clear()
-            self._detections.clear()
-            self._advance(self._tracks, second)
-            boxes = self._detect(second[-1])
-            self._start_tracks(self._check_tracks(boxes), second)
-            several_people = max(len(boxes), previous_count) > 1
-            previous_count = len(boxes)
-            for track in self._tracks:
-                if not track.start_checked:
-                    track.start_checked = not several_people or self._check_end(track.observations, second)
-                if several_people and not track.active:
-                    self._check_end(track.observations[::-1], second)
-            yield self._take_finished()
-        for track in self._tracks:
-            track.active = False
-        yield self._take_finished()
+    def _active_boxes(self) -> list[np.ndarray]:
+        return [tracklet.body_at(self._frames[-1].seconds).box for tracklet in self._active()]
 
-    def _take_finished(self) -> list[list[Observation]]:
-        finished = []
-        for track in self._tracks:
-            if not track.active or track.duration > _MAX_TRACK_SECONDS:
-                finished.append(track.observations)
-                track.observations = track.observations[-1:]
-        self._tracks = [track for track in self._tracks if track.active]
-        return finished
+    def _has_lost_someone(self) -> bool:
+        return not all(tracklet.active for tracklet in self._followed_at_detection)
 
-    def _advance(self, tracks: list[_Track], frames: list[Frame]) -> None:
-        for frame in frames:
-            for track in [track for track in tracks if track.active]:
-                self._update(track, frame, tracks)
+    def _needs_detection(self) -> bool:
+        frame = self._frames[-1]
+        if self._has_lost_someone():
+            return True
+        if any(not each.resting for each in self._active()) and (
+            frame.seconds - self._detected_at > _MAX_UNCONFIRMED_SECONDS
+        ):
+            return True
+        return self._changes.has_changed(frame, self._active_boxes())
 
-    def _update(self, track: _Track, frame: Frame, advancing: list[_Track]) -> None:
-        person = self._pose_model(frame.image, track.square)
-        found = None if person is None else observe(frame, track.square, person)
-        if person is None or found is None or (track.observations and _is_jump(track, found)):
-            # The pose model fails on odd frames. Someone else, or a cut, would still be there a moment later.
-            lost_for = abs(frame.seconds - track.observations[-1].seconds) if track.observations else np.inf
-            track.active = lost_for < _MAX_LOST_SECONDS
-            return
-        track.square = person.next_square
-        track.observations.append(found)
-        if found.in_full_view:
-            track.colours = found.colours if track.colours is None else 0.85 * track.colours + 0.15 * found.colours
-        for other, neighbour in self._observed.setdefault(frame.number, []):
-            if overlap(found.box, neighbour.box) > _MAX_TRACK_OVERLAP:
-                found.crowded = neighbour.crowded = True
-                track.active = False
-                if other in advancing:
-                    other.active = False
-        self._observed[frame.number].append((track, found))
+    def _end_round(self, started: list[Tracklet]) -> tuple[list[Tracklet], float]:
+        now = self._frames[-1].seconds
+        self._tracklets = [each for each in self._tracklets if each.active or now - each.last.seconds < _UNSEEN_SECONDS]
+        self._frames.clear()
+        self._bodies.clear()
+        return started, now
 
-    def _detect(self, frame: Frame) -> list[np.ndarray]:
-        """The detector is skipped while the scene looks as it did when it was last found empty."""
-        thumbnail = cv2.resize(frame.image, (96, 72), interpolation=cv2.INTER_AREA)
-        if self._empty_scene is not None and cv2.absdiff(thumbnail, self._empty_scene).max() < _MAX_EMPTY_SCENE_CHANGE:
-            return []
-        if frame.number not in self._detections:
-            self._detections[frame.number] = _drop_upper_body_boxes(self._detector(frame.image))
-        self._empty_scene = None if self._detections[frame.number] else thumbnail
-        return self._detections[frame.number]
-
-    def _check_end(self, from_end: list[Observation], frames: list[Frame]) -> bool:
-        """Mark a track's end as crowded, up to where the detector sees its person alone. Returns whether it ever does.
-
-        A track may have run into someone who is not tracked. Its very end is always marked, because the detector sees
-        one person where another is wholly hidden.
-        """
-        by_number = {frame.number: frame for frame in frames}
-        last_check = from_end[0].seconds if from_end else 0
-        for observation in from_end:
-            if not observation.crowded and abs(observation.seconds - last_check) > _END_CHECK_SECONDS:
-                frame = by_number.get(observation.number)
-                if frame is None or _count_overlaps(observation.box, self._detect(frame)) <= 1:
-                    return True
-                last_check = observation.seconds
-            observation.crowded = True
-        return False
-
-    def _check_tracks(self, boxes: list[np.ndarray]) -> list[np.ndarray]:
-        """End the tracks that the detections do not confirm, and return the boxes of people who are not tracked."""
-        isolated = [box for box in boxes if _count_overlaps(box, boxes) == 1]
-        self.rejected["crowded"] += len(boxes) - len(isolated)
-        for track in [track for track in self._tracks if track.active]:
-            last = track.observations[-1]
-            overlaps = _count_overlaps(last.box, boxes)
-            track.missed_detections = 0 if overlaps else track.missed_detections + 1
-            last.crowded |= overlaps > 1
-            track.active = overlaps <= 1 and track.missed_detections < 2
-        tracked = [track.observations[-1].box for track in self._tracks if track.active]
-        return [box for box in isolated if not _count_overlaps(box, tracked)]
-
-    def _start_tracks(self, boxes: list[np.ndarray], frames: list[Frame]) -> None:
-        new_tracks = []
-        for left, top, right, bottom in boxes:
-            square = Square.around((left + right) / 2, (top + bottom) / 2, 1.3 * max(bottom - top, right - left))
-            if bottom - top < MIN_HEIGHT:
-                self.rejected["small"] += 1
-            elif (person := self._pose_model(frames[-1].image, square)) is None:
-                self.rejected["unclear"] += 1
+    def _step(self, moving: Sequence[Tracklet], frame: Frame) -> None:
+        """Find each of these tracklets' people in the frame."""
+        bodies = self._bodies[frame.number]
+        for tracklet in moving:
+            bodies[tracklet] = tracklet.body_at(frame.seconds), None
+        due = [tracklet for tracklet in moving if tracklet.is_due(frame.seconds)]
+        searches = [
+            _Search(tracklet.square_at(frame.seconds), bodies[tracklet][0], self._neighbours(tracklet, frame))
+            for tracklet in due
+        ]
+        people = self._search(frame, searches)
+        for tracklet, search, person in zip(due, searches, people, strict=True):
+            found = person and _observe_apart(frame, search, person)
+            if person is None or found is None or tracklet.is_jump(found):
+                # The pose model fails on odd frames. Someone else, or a cut, would still be there a moment later.
+                tracklet.active = tracklet.resting or abs(frame.seconds - tracklet.last.seconds) < _MAX_LOST_SECONDS
+                tracklet.resting = False
+                del bodies[tracklet]
             else:
-                new_tracks.append(_Track(person.next_square))
-        self._advance(new_tracks, frames[-1:])
-        forward_states = [(track.square, track.colours, track.active) for track in new_tracks]
-        self._advance(new_tracks, frames[-2::-1])
-        for track, state in zip(new_tracks, forward_states, strict=True):
-            track.square, track.colours, track.active = state
-            track.observations.reverse()
-        self._tracks += new_tracks
+                tracklet.square = person.next_square
+                bodies[tracklet] = found.body, found
+        covered = {}
+        for tracklet in due:
+            if tracklet in bodies and (found := bodies[tracklet][1]):
+                covered[tracklet] = self._add(tracklet, found, frame)
+        for merged in (tracklet for tracklet, share in covered.items() if share > _MERGED):
+            for tracklet in moving:
+                if tracklet is merged or _may_be_swapped(merged.last.body, tracklet.body_at(frame.seconds)):
+                    tracklet.active = False
+                    for observation in tracklet.recent(_DOUBTFUL_SECONDS):
+                        observation.problem = "crowded"
+
+    def _search(self, frame: Frame, searches: Sequence[_Search]) -> list[Person | None]:
+        if not searches:
+            return []
+        image = frame.image
+
+        def find(search: _Search) -> Person | None:
+            square, expected, neighbours = search
+            alone = hide_neighbours(image, square, expected, within(square, neighbours))
+            return self._find_pose(alone, square, expected.box)
+
+        return list(self._spread(find, searches) if len(searches) > 1 else map(find, searches))
+
+    def _neighbours(self, tracklet: Tracklet, frame: Frame) -> list[Body]:
+        """Everyone else in the frame, and those who were lost while this person was being followed."""
+        bodies, start = self._bodies[frame.number], min(tracklet.observations[0].seconds, tracklet.last.seconds)
+        lost = [each for each in self._lost(frame) if each.last.seconds >= start]
+        return [body for other, (body, _) in bodies.items() if other is not tracklet] + [
+            each.body_at(frame.seconds) for each in lost
+        ]
+
+    def _lost(self, frame: Frame) -> list[Tracklet]:
+        return [
+            each
+            for each in self._tracklets
+            if each not in self._bodies[frame.number] and 0 < frame.seconds - each.last.seconds < _UNSEEN_SECONDS
+        ]
+
+    def _add(self, tracklet: Tracklet, found: Observation, frame: Frame) -> float:
+        """Returns the share of the body that others cover."""
+        neighbours = self._neighbours(tracklet, frame)
+        covered = covered_share(found.body, neighbours)
+        # One of those who were lost here may be this very person. Two cannot both be.
+        lost_here = sum(overlap(found.body.box, each.body_at(frame.seconds).box) > 0.5 for each in self._lost(frame))
+        if covered > _TOUCHING or lost_here > 1:
+            found.problem = "crowded"
+        tracklet.add(found, frame.image, neighbours)
+        return covered
+
+    def _detect(self) -> list[Tracklet]:
+        frame, active = self._frames[-1], self._active()
+        boxes = _without_duplicates(_checked_boxes(self._find_people(frame.image)))
+        matches = _match(self._active_boxes(), boxes)
+        for index, tracklet in enumerate(active):
+            tracklet.missed_detections = 0 if index in matches else tracklet.missed_detections + 1
+            tracklet.active = tracklet.missed_detections < 2
+        unmatched = [box for index, box in enumerate(boxes) if index not in matches.values()]
+        started = self._start([box for box in unmatched if not self._is_doubtful(box)], frame)
+        self._follow_backwards(started)
+        self._tracklets += started
+        for newcomer in list(started):
+            started += self._cut_at_origin_of(newcomer)
+        for newcomer in started:
+            self._stop_expecting(newcomer)
+        self._changes.remember(frame, boxes, self._active_boxes())
+        self._detected_at, self._followed_at_detection = frame.seconds, self._active()
+        return started
+
+    def _is_doubtful(self, box: np.ndarray) -> bool:
+        """Detectors take posts and cones for small people, and slivers at the image's sides for people who enter."""
+        first, last = self._frames[0], self._frames[-1]
+        width, height = box[2:] - box[:2]
+        if min(box[0], last.size[0] - box[2]) < 2 and width < 0.2 * height:
+            return True
+        if height >= MIN_HEIGHT:
+            return False
+        is_known = any(iou(box, earlier) > 0.4 for earlier in self._small_boxes)
+        self._small_boxes.append(box)
+        return is_known or not has_moved(box, first, last)
+
+    def _start(self, boxes: list[np.ndarray], frame: Frame) -> list[Tracklet]:
+        """A tracklet for each box. It ends at once where the person is too small, unclear or hidden."""
+        bodies = self._bodies[frame.number]
+        new = {Tracklet(Square.around_box(box)): Body(box) for box in boxes}
+        bodies |= {tracklet: (body, None) for tracklet, body in new.items()}
+
+        def others(tracklet: Tracklet) -> list[Body]:
+            return [body for other, (body, _) in bodies.items() if other is not tracklet]
+
+        posed = [tracklet for tracklet, body in new.items() if body.height >= MIN_HEIGHT]
+        for _ in range(2):  # the first look only finds the square that the pose model prefers
+            searches = [_Search(tracklet.square, new[tracklet], others(tracklet)) for tracklet in posed]
+            results = zip(posed, searches, self._search(frame, searches), strict=True)
+            posed = []
+            for tracklet, search, person in results:
+                found = person and _observe_apart(frame, search, person)
+                if person and found and iou(found.body.box, new[tracklet].box) > _MIN_MATCH_IOU:
+                    tracklet.square, bodies[tracklet] = person.next_square, (found.body, found)
+                    posed.append(tracklet)
+        for tracklet, body in new.items():
+            found = bodies[tracklet][1] or observe_box(frame, body.box)
+            covered = covered_share(found.body, others(tracklet))
+            if covered > _TOUCHING:
+                found.problem = "crowded"
+            tracklet.active = tracklet in posed and covered <= _MERGED
+            tracklet.add(found, frame.image, others(tracklet))
+        return list(new)
+
+    def _follow_backwards(self, started: list[Tracklet]) -> None:
+        pasts = {tracklet: tracklet.reversed() for tracklet in started}
+        for frame in self._frames[-2::-1]:
+            earlier = [found for _, found in self._bodies[frame.number].values() if found]
+            moving = [past for past in pasts.values() if past.active]
+            self._step(moving, frame)
+            for past in (past for past in moving if past.last.number == frame.number):
+                if not past.active and any(iou(past.last.body.box, each.body.box) > 0.5 for each in earlier):
+                    past.observations.pop()  # it has run into an earlier tracklet, which may be this person's
+                for each in earlier:  # these masks were made without knowing of the newcomer
+                    if covered_share(Body(each.body.box), [past.last.body]) > _TOUCHING:
+                        each.problem = "crowded"
+        for tracklet, past in pasts.items():
+            tracklet.observations = past.observations[::-1]
+            tracklet.crop = past.crop
+
+    def _stop_expecting(self, newcomer: Tracklet) -> None:
+        """Someone who is found again should not also be expected elsewhere, in a neighbour's way."""
+        first = newcomer.observations[0]
+        lost = [
+            each
+            for each in self._tracklets
+            if not each.active
+            and each.last.seconds < first.seconds
+            and iou(each.body_at(first.seconds).box, first.body.box) > _MIN_MATCH_IOU
+        ]
+        if newcomer.active and len(lost) == 1:
+            self._tracklets.remove(lost[0])
+
+    def _cut_at_origin_of(self, newcomer: Tracklet) -> list[Tracklet]:
+        """Someone who appears from behind a tracklet may be the person whom it followed until then.
+
+        Such tracklets are cut there, and their later parts are returned.
+        """
+        past, origin, later_parts = newcomer.reversed(), newcomer.observations[0].seconds, []
+        for other in self._tracklets:
+            if other is newcomer or not (other.active or other.last.seconds > origin):
+                continue
+            crossing = [
+                each.seconds
+                for each in other.observations
+                if 0 <= origin - each.seconds < _UNSEEN_SECONDS
+                and covered_share(each.body, [past.body_at(each.seconds)]) > _CROSSED
+            ]
+            if crossing and (later := other.cut(crossing[0] - _DOUBTFUL_SECONDS, crossing[-1], self._frames)):
+                later_parts.append(later)
+        self._tracklets += later_parts
+        return later_parts
 
 
-def _drop_upper_body_boxes(boxes: np.ndarray) -> list[np.ndarray]:
-    """A detector may find a person and their upper half too, which would pass for two people who overlap."""
+def _may_be_swapped(covered: Body, other: Body) -> bool:
+    return other.height < 1.5 * covered.height and covered_share(covered, [other]) > _CROSSED
+
+
+def _observe_apart(frame: Frame, search: _Search, person: Person) -> Observation | None:
+    own, neighbours = Body(search.expected.box, person.keypoints), within(search.square, search.neighbours)
+    return observe(frame, search.square, own_pixels(person.mask, search.square, own, neighbours), person.keypoints)
+
+
+def _checked_boxes(found: np.ndarray) -> np.ndarray:
+    boxes = np.array(found, float) if len(found) else np.empty((0, 4))
+    if boxes.shape[1:] != (4,) or not np.isfinite(boxes).all():
+        raise GaitfuseError(f"`detector` must give (people, 4) finite left, top, right and bottom, not {boxes.shape}")
+    return boxes[(boxes[:, 2:] > boxes[:, :2]).all(1)]
+
+
+def _without_duplicates(boxes: np.ndarray) -> list[np.ndarray]:
+    """A detector may find a person twice, or their upper half too, which would pass for two people who overlap."""
     kept: list[np.ndarray] = []
     for box in sorted(boxes, key=lambda box: -box[3]):
-        if all(np.abs(box[:3] - whole[:3]).max() > 0.1 * (whole[2] - whole[0]) for whole in kept):
+        is_upper_half = any(np.abs(box[:3] - whole[:3]).max() <= 0.1 * (whole[2] - whole[0]) for whole in kept)
+        if not is_upper_half and all(iou(box, other) < _DUPLICATE_IOU for other in kept):
             kept.append(box)
     return kept
 
 
-def _count_overlaps(box: np.ndarray, others: list[np.ndarray]) -> int:
-    return sum(overlap(box, other) > _MAX_DETECTION_OVERLAP for other in others)
+def _match(tracked: list[np.ndarray], detected: list[np.ndarray]) -> dict[int, int]:
+    """The index of each tracked box's detection, where it has one."""
+    scores = np.array([[iou(one, other) for other in detected] for one in tracked]).reshape(len(tracked), len(detected))
+    possible = scores > _MIN_MATCH_IOU
+    rows, columns = np.nonzero(possible)
+    if len(set(rows)) < len(rows) or len(set(columns)) < len(columns):
+        from scipy.optimize import linear_sum_assignment  # slow to import, and seldom needed
 
-
-def _is_jump(track: _Track, found: Observation) -> bool:
-    """More change than one person makes between two frames: a cut in the video, or someone else."""
-    last = track.observations[-1]
-    height, seconds = max(last.height, found.height), abs(found.seconds - last.seconds)
-    shift = found.keypoints[_SHOULDERS_TO_HIPS, :2].mean(0) - last.keypoints[_SHOULDERS_TO_HIPS, :2].mean(0)
-    moved = np.linalg.norm(shift) / height > 0.15 + 1.5 * seconds
-    resized = abs(found.height - last.height) / height > 0.25
-    recoloured = (
-        found.in_full_view
-        and track.colours is not None
-        and colour_difference(track.colours, found.colours) > _MAX_COLOUR_CHANGE
-    )
-    return bool(moved or resized or recoloured)
+        rows, columns = linear_sum_assignment(scores * possible, maximize=True)
+    return {int(row): int(column) for row, column in zip(rows, columns, strict=True) if possible[row, column]}

@@ -1,10 +1,13 @@
 """What the front end says of each person in a video."""
 
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import numpy as np
 
+from gaitfuse.errors import NoWalkError
 from gaitfuse.walk import Walk
 
 
@@ -41,5 +44,28 @@ class Track:
     @property
     def box(self) -> tuple[int, int, int, int]:
         """Where the person is, halfway through the track."""
-        left, top, right, bottom = self.boxes[len(self.boxes) // 2].round().astype(int).tolist()
+        return self.box_at(sum(self.seconds) / 2)
+
+    def box_at(self, seconds: float) -> tuple[int, int, int, int]:
+        """Where the person is in the nearest frame in which they were found."""
+        left, top, right, bottom = self.boxes[np.abs(self.times - seconds).argmin()].round().astype(int).tolist()
         return left, top, right, bottom
+
+    def clock_at(self, seconds: float) -> str | None:
+        """The clock time of a moment in the video, in ISO 8601."""
+        if self.clock is None:
+            return None
+        return (self.clock + timedelta(seconds=round(seconds - self.seconds[0], 3))).isoformat(timespec="seconds")
+
+
+def require_walks(tracks: Iterable[Track], name: str) -> Iterator[Track]:
+    """Pass the tracks on. At their end, raise a `NoWalkError` that says why, if none had a walk."""
+    reasons = Counter[str | None]()
+    for track in tracks:
+        reasons[track.reason] += 1
+        yield track
+    if None not in reasons:
+        causes = [
+            f"{reason} ({count} {'track' if count == 1 else 'tracks'})" for reason, count in reasons.most_common(2)
+        ]
+        raise NoWalkError(f"{name}: no walk found: {'; '.join(causes) or 'nobody is seen'}")

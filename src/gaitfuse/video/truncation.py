@@ -4,10 +4,10 @@ Durations cannot tell. A last frame that is held, or sound that runs on, makes t
 and FFmpeg shortens the duration that it reports for some cut files.
 """
 
+import os
 import re
 import struct
 from collections.abc import Callable
-from pathlib import Path
 from typing import BinaryIO
 
 from gaitfuse.errors import GaitfuseError
@@ -18,34 +18,41 @@ _MAX_MISSING_SHARE = 0.01  # a recorder that loses power leaves its last fragmen
 _JOINED = "is several files joined end to end, which this format does not allow; give them one by one"
 
 
-def check_size(path: Path, demuxer: str) -> int:
+class _JoinedError(Exception):
+    pass
+
+
+def check_size(file: BinaryIO, name: str, demuxer: str) -> int:
     """Refuse a file that is cut short, and return how many bytes are missing where they are too few for that.
 
     Streams such as MPEG-TS declare no size, and any length of them is whole.
     """
     if demuxer not in _DECLARED_SIZE:
         return 0
-    with path.open("rb") as file:
-        declared, size = _DECLARED_SIZE[demuxer](file), path.stat().st_size
-        if demuxer in ("matroska", "flv", "asf") and 0 < declared < size:  # FFmpeg would not read all parts
-            file.seek(0)
-            signature = file.read(4)
-            file.seek(declared)
-            if file.read(4) == signature:
-                raise GaitfuseError(f"{path}: {_JOINED}")
+    size = file.seek(0, os.SEEK_END)
+    file.seek(0)
+    try:
+        declared = _DECLARED_SIZE[demuxer](file)
+    except _JoinedError:
+        raise GaitfuseError(f"{name}: {_JOINED}") from None
+    if demuxer in ("matroska", "flv", "asf") and 0 < declared < size:  # FFmpeg would not read all parts
+        file.seek(0)
+        signature = file.read(4)
+        file.seek(declared)
+        if file.read(4) == signature:
+            raise GaitfuseError(f"{name}: {_JOINED}")
     missing = declared - size
     if missing <= _SLACK_BYTES:
         return 0
     if missing > _MAX_MISSING_SHARE * declared:
-        raise GaitfuseError(f"{path}: is cut short: it has {size:,} of at least {declared:,} bytes")
+        raise GaitfuseError(f"{name}: is cut short: it has {size:,} of at least {declared:,} bytes")
     return missing
 
 
-def ends_in_zeros(path: Path) -> bool:
+def ends_in_zeros(file: BinaryIO) -> bool:
     """As a download does whose space was reserved and never filled."""
-    with path.open("rb") as file:
-        file.seek(max(path.stat().st_size - 512, 0))
-        return not any(file.read())
+    file.seek(max(file.seek(0, os.SEEK_END) - 512, 0))
+    return not any(file.read())
 
 
 def _mp4_size(file: BinaryIO) -> int:
@@ -59,7 +66,7 @@ def _mp4_size(file: BinaryIO) -> int:
         position += size
         movies += kind == b"moov"
         if movies > 1:
-            raise GaitfuseError(f"{file.name}: {_JOINED}")
+            raise _JoinedError
         if kind in (b"moov", b"moof", b"mdat"):
             declared = position
         file.seek(min(position, 1 << 40))
