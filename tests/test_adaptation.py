@@ -259,7 +259,7 @@ def test_testing_counts_what_identify_answers(gallery):
 @pytest.mark.parametrize("inputs", [["site"], ["site/door", "site/hall", "site/yard"]])
 def test_a_folder_is_a_camera(inputs, gallery, tmp_path):
     def read(path, poses=None):  # aligning real masks would lose the corner that tells who walks
-        yield replace(UNLABELLED[int(path.stem)], view="", source=str(path)), None
+        yield replace(UNLABELLED[int(path.stem)], view="", source=str(path))
 
     for number, walk in enumerate(UNLABELLED):
         write(tmp_path / "site" / walk.view / f"day{number % 2}" / f"{number}.npy", walk.silhouettes)

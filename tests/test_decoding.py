@@ -11,7 +11,8 @@ import pytest
 from gaitfuse import GaitfuseError
 from gaitfuse.video.annotating import Label, annotate
 from gaitfuse.video.decoding import Video
-from gaitfuse.video.front_end import is_video
+from gaitfuse.video.file_types import is_video
+from gaitfuse.video.tracks import Track
 
 QUIET = {"x265-params": "log-level=none:pools=none"}
 
@@ -311,12 +312,13 @@ def test_a_name_is_never_a_protocol_or_a_pattern(name, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("suffix", [".mp4", ".mov", ".mkv", ".webm", ".avi", ".ts", ".flv", ".gif", ".ogv", ".h264"])
 def test_the_annotated_copy_has_every_frame_in_any_format(suffix, tmp_path):
-    label = Label("walker", True, np.array([10, 12]), np.array([(0.0, 50, 30, 60)] * 2))
+    frames, boxes = np.array([10, 12]), np.array([(0.0, 50, 30, 60)] * 2)
+    label = Label("walker", True, Track("a.avi", 1, frames, frames / 25, boxes, np.empty(0), []))
     source = encode(tmp_path / "a.avi", numbered(30, size=(128, 65)), options=B_FRAMES, pix_fmt="yuv444p")
     annotate(source, [label], copy := tmp_path / f"copy{suffix}")
     assert_whole(copy, 30)
     green = [(frame.image[..., 1] > frame.image[..., 0] + 60.0).sum() > 30 for frame in decode(copy)]
-    assert np.flatnonzero(green).tolist() == [10, 11, 12]
+    assert np.flatnonzero(green).tolist() == list(range(6, 17))  # a little before and after, for the frames skipped
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.ts", "a.h264", "a.mjpeg"])

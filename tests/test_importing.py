@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,11 +13,10 @@ from helpers import masks_of, write, write_images
 from gaitfuse import Dataset, FrontEnd, GaitfuseError, align_silhouettes, read_walks
 from gaitfuse.data import simulated, sources, writer
 from gaitfuse.data.importing import import_listing
-from gaitfuse.errors import JobCancelled, NoWalkError
+from gaitfuse.errors import JobCancelled
 from gaitfuse.io.entries import Entry, Listing
 from gaitfuse.io.layouts import list_walks
 from gaitfuse.progress import on_progress
-from gaitfuse.video.front_end import Sighting
 
 
 @pytest.fixture
@@ -161,17 +161,15 @@ def test_other_video_models_are_another_job_and_a_video_without_walks_is_not_ret
         def prepare(self):
             pass
 
-        def sightings(self, path):
+        def tracks(self, path):
             seen.append(path.name)
-            if path.stem == "empty":
-                raise NoWalkError(f"{path}: no walk found")
-            yield Sighting(walk, None)
+            return [] if path.stem == "empty" else [SimpleNamespace(walks=[walk], reason=None)]
 
     seen, front_end = [], Stub()
     listing = Listing("video", [Entry(path=write(tmp_path / name, "footage")) for name in ("a.mp4", "empty.mp4")])
     for _ in range(2):
         import_listing(listing, tmp_path / "data", front_end)
-    assert seen == ["a.mp4", "empty.mp4"]
+    assert sorted(seen) == ["a.mp4", "empty.mp4"]
     front_end.fingerprint = "another"
     with pytest.raises(GaitfuseError, match="other files, options or models"):
         import_listing(listing, tmp_path / "data", front_end)

@@ -2,6 +2,7 @@ from .api.ablate import ablate as ablate
 from .api.evaluate import evaluate as evaluate
 from .api.people import verify as verify
 from .api.read import read_walks as read_walks
+from .api.tracks import identify_track as identify_track
 from .data.from_walks import write_dataset as write_dataset
 from .data.store import Dataset as Dataset
 from .errors import BusyError as BusyError

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,27 +11,58 @@ import numpy as np
 from gaitfuse.api.read import Reader
 from gaitfuse.data.check import summarise
 from gaitfuse.data.importing import import_listing
-from gaitfuse.errors import GaitfuseError, format_list
+from gaitfuse.data.store import read_index
+from gaitfuse.errors import GaitfuseError, NoWalkError, format_list
 from gaitfuse.files import PathLike, as_path, atomic_path
 from gaitfuse.inference.recognizer import Recognizer
 from gaitfuse.io.entries import Entry, Listing
 from gaitfuse.io.images import is_mask_file
-from gaitfuse.reports.sheets import write_sheet
-from gaitfuse.video.front_end import VIDEO_SUFFIXES, FrontEnd, is_video
+from gaitfuse.reports.sheets import TrackSheet, write_sheet
+from gaitfuse.video.file_types import VIDEO_SUFFIXES, find_videos, is_video
+from gaitfuse.video.front_end import FrontEnd
+from gaitfuse.video.tracks import Track
 from gaitfuse.walk import Walk
 
-_PREVIEW_WALKS = 40
+_PREVIEW_WALKS, _PREVIEW_TRACKS = 40, 120
 
 
-def extract(videos: Sequence[PathLike], out: PathLike, front_end: FrontEnd) -> dict[str, Any]:
-    """Import the videos' walks into the data set `out`, draw its preview, and return its summary."""
-    paths, out = list(dict.fromkeys(map(as_path, videos))), as_path(out)
-    for video in paths:
-        if not is_video(video) and not is_mask_file(video):
-            raise GaitfuseError(f"{video}: is not a video ({format_list(VIDEO_SUFFIXES, 6)})")
-    dataset = import_listing(Listing("video", [Entry(path=video) for video in paths]), out, front_end)
-    write_sheet(dataset, out / "preview.png", _PREVIEW_WALKS)
-    return summarise(dataset) | {"preview": str(out / "preview.png")}
+def extract(videos: Sequence[PathLike], out: PathLike, front_end: FrontEnd, *, colour: bool = True) -> dict[str, Any]:
+    """Import the walks of videos, or of folders of them, into the data set `out`, and return its summary.
+
+    The summary lists the `tracks` of the videos that this call read. Their colour preview goes beside the data set,
+    never in it. Where nobody walks, no data set is made, and that is no failure.
+    """
+    paths, out = list(dict.fromkeys(found for path in videos for found in _videos(as_path(path)))), as_path(out)
+    order, rows, sheet = {str(path): place for place, path in enumerate(paths)}, [], TrackSheet(_PREVIEW_TRACKS)
+
+    def note(track: Track) -> None:
+        where = {"source": track.source, "track": track.number, "seconds": track.seconds, "box": track.box}
+        rows.append(
+            where | {"clock": track.clock_at(track.seconds[0]), "walks": len(track.walks), "reason": track.reason}
+        )
+        sheet.add(track, (order[track.source], track.number))
+
+    summary: dict[str, Any] = {"walks": 0, "dropped": [], "failed": [], "preview": None}
+    with suppress(NoWalkError):
+        dataset = import_listing(Listing("video", [Entry(path=video) for video in paths]), out, front_end, note)
+        write_sheet(dataset, out / "preview.png", _PREVIEW_WALKS)
+        failed = [line.dropped for line, _ in read_index(out) if line.retry]
+        summary = summarise(dataset) | {"failed": failed, "preview": str(out / "preview.png")}
+    colour_preview = Path(f"{out.resolve() if out.name in ('', '..') else out}.tracks.png") if colour and rows else None
+    if colour_preview:
+        sheet.write(colour_preview)
+    rows.sort(key=lambda row: (order[row["source"]], row["track"]))
+    return summary | {"tracks": rows, "colour_preview": colour_preview and str(colour_preview)}
+
+
+def _videos(path: Path) -> list[Path]:
+    if path.is_dir():
+        if not (found := find_videos(path)):
+            raise GaitfuseError(f"{path}: holds no videos")
+        return found
+    if not is_video(path) and not is_mask_file(path):
+        raise GaitfuseError(f"{path}: is not a video ({format_list(VIDEO_SUFFIXES, 6)})")
+    return [path]
 
 
 def write_embeddings(inputs: Sequence[Path], out: Path, reader: Reader, recognizer: Recognizer) -> int:
@@ -38,7 +70,7 @@ def write_embeddings(inputs: Sequence[Path], out: Path, reader: Reader, recogniz
     columns = defaultdict[str, Any](list)
 
     def walks() -> Iterator[Walk]:
-        for walk, _ in reader.each(inputs, recognizer):
+        for walk in (walk for each in reader.passes(inputs, recognizer) for walk in each.walks):
             columns["sources"].append(walk.source)
             columns["frames"].append(walk.span)
             columns["tracks"].append(walk.track or 0)

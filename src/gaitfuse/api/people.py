@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import TypedDict
 
 from gaitfuse.api.read import Reader
+from gaitfuse.api.tracks import identify_pass, identify_track
 from gaitfuse.data.writer import LabelledWalk
 from gaitfuse.errors import GaitfuseError, SeveralPeopleError, format_list
-from gaitfuse.files import PathLike, as_path
+from gaitfuse.files import PathLike, as_path, write_atomically
 from gaitfuse.gallery.encoder import Encoder
 from gaitfuse.gallery.file import check_name
 from gaitfuse.gallery.gallery import Gallery
@@ -21,10 +22,13 @@ from gaitfuse.inference.recognizer import Recognizer
 from gaitfuse.io.images import is_footage
 from gaitfuse.names import Spellings, name_key
 from gaitfuse.progress import with_progress
-from gaitfuse.reports.matches import MatchReport
+from gaitfuse.reports.matches import MatchReport, in_time_order
+from gaitfuse.reports.matches_csv import matches_csv
+from gaitfuse.reports.tracks_text import answer
 from gaitfuse.scoring.thresholds import FALSE_NAMES, check_false_names
 from gaitfuse.video.front_end import is_video
-from gaitfuse.walk import UNKNOWN, Walk, iter_walks
+from gaitfuse.video.tracks import Track
+from gaitfuse.walk import Walk, iter_walks
 
 logger = logging.getLogger(__name__)
 
@@ -129,22 +133,35 @@ def _chosen_tracks(walks: list[Walk], tracks: Sequence[int], path: Path) -> list
     if len(sources := dict.fromkeys(walk.source for walk in walks)) > 1:
         raise GaitfuseError(f"{path}: holds several recordings ({format_list(sources, 2)}), and `tracks` needs one")
     if missing := sorted(set(tracks) - {walk.track or 1 for walk in walks}):
-        raise GaitfuseError(f"{path}: has no track {missing[0]}; it has {_list_tracks(walks)}")
+        raise GaitfuseError(f"{path}: has no track {missing[0]} with a walk; it has {_list_tracks(walks)}")
     return [replace(walk, track=None, clothes=None) for walk in walks if (walk.track or 1) in tracks]
 
 
 def _list_tracks(walks: Sequence[Walk]) -> str:
-    return format_list((f"`tracks={walk.track or 1}` (frames {walk.span[0]} to {walk.span[1]})" for walk in walks), 20)
+    tracks = defaultdict[int, list[Walk]](list)
+    for walk in walks:
+        tracks[walk.track or 1].append(walk)
+    return format_list((f"`tracks={number}` ({_when(own[0], own[-1])})" for number, own in tracks.items()), 20)
+
+
+def _when(first: Walk, last: Walk) -> str:
+    seconds = f", {first.seconds[0]:.1f} to {last.seconds[1]:.1f} s" if first.seconds and last.seconds else ""
+    return f"frames {first.span[0]} to {last.span[1]}{seconds}"
 
 
 def _known_cameras(gallery: Gallery) -> set[str]:
     return {status.camera for status in gallery.cameras().cameras} - {""} if gallery.people() else set()
 
 
-def _with_folder_camera(walk: Walk, cameras: Collection[str]) -> Walk:
+def _folder_camera(source: str, cameras: Collection[str]) -> str:
     """A recording in a folder that is named after one of the gallery's cameras is from that camera."""
-    folder = Path(walk.source).absolute().parent.name
-    return replace(walk, view=folder) if not walk.view and name_key(folder) in cameras else walk
+    folder = Path(source).absolute().parent.name
+    return folder if name_key(folder) in cameras else ""
+
+
+def _with_folder_camera(walk: Walk, cameras: Collection[str]) -> Walk:
+    camera = walk.view or _folder_camera(walk.source, cameras)
+    return walk if camera == walk.view else replace(walk, view=camera)
 
 
 def identify(
@@ -155,36 +172,58 @@ def identify(
     false_names: float | None = None,
     report: Path | None = None,
     annotated: Path | None = None,
+    csv: Path | None = None,
+    colour: bool = True,
 ) -> list[Match]:
-    """Walk by walk, so that hours of video need no more memory than a minute."""
+    """One answer for each pass, in time order. Hours of video need no more memory than a minute."""
+    if csv and report and csv.resolve() == report.resolve():
+        raise GaitfuseError(f"{csv}: `csv` and `report` each need a name of their own")
     if annotated:
         if len(inputs) > 1 or not is_video(inputs[0]) or (inputs[0].exists() and not is_footage(inputs[0])):
             raise GaitfuseError("`annotate` draws on a copy of one video of people; give exactly one")
-        if not is_video(annotated) or annotated.resolve() in (inputs[0].resolve(), report and report.resolve()):
+        if not is_video(annotated) or annotated.resolve() in (
+            path and path.resolve() for path in (inputs[0], report, csv)
+        ):
             raise GaitfuseError(f"{annotated}: the annotated copy needs a video's name of its own, such as named.mp4")
     false_names = gallery.false_names if false_names is None else check_false_names(false_names)
     statuses = gallery.cameras().cameras
     if not any(status.enrolled_people for status in statuses):
         raise GaitfuseError(f"{gallery.path}: nobody is enrolled")
-    cameras, page, matches, marks = {status.camera for status in statuses} - {""}, MatchReport(gallery), [], []
-    for walk, boxes in reader.each(inputs, gallery.recognizer):
-        (match,) = gallery.identify([_with_folder_camera(walk, cameras)], false_names=false_names)
+    cameras, page = {status.camera for status in statuses} - {""}, MatchReport(gallery, colour=colour)
+    matches, shown = list[Match](), list[tuple[Match, Track]]()
+    for walks, track in reader.passes(inputs, gallery.recognizer):
+        if track is None:
+            match = identify_pass([_with_folder_camera(walk, cameras) for walk in walks], gallery, false_names)
+        else:
+            camera = reader.options.camera or _folder_camera(track.source, cameras)
+            match = identify_track(track, gallery, camera=camera, false_names=false_names)
+            if annotated:
+                shown.append((match, replace(track, walks=[])))
         matches.append(match)
         if report:
-            page.add(walk, match)
-        if annotated:
-            marks.append((match.person or UNKNOWN, match.person is not None, walk.frames, boxes))
-    if any(status.learnt for status in statuses) and (plain := sum(not match.adapted for match in matches)):
+            page.add(max(walks, key=len, default=None), match, track and track.crop)
+    plain = sum(not match.adapted for match in matches if match.walks)
+    if plain and any(status.learnt for status in statuses):
         learnt = format_list(dict.fromkeys(status.camera for status in statuses if status.learnt))
         logger.info("%d walks were matched without adapting; `camera` can name one of %s", plain, learnt)
-    if report and matches:
+    matches = in_time_order(matches, lambda match: match)
+    if reader.failures and not matches:
+        return []
+    if report:
         page.write(report)
-    if annotated and matches:
+    if csv:
+        write_atomically(csv, matches_csv(matches).encode("utf-8-sig"))  # Excel reads UTF-8 only after this mark
+    if annotated:
         from gaitfuse.video.annotating import Label, annotate
 
-        annotate(inputs[0], [Label._make(mark) for mark in marks], annotated)
-    sources = {source: place for place, source in enumerate(dict.fromkeys(match.source for match in matches))}
-    return sorted(matches, key=lambda match: (sources[match.source], match.frames))
+        annotate(
+            inputs[0], [Label(_label(match), match.person is not None, track) for match, track in shown], annotated
+        )
+    return matches
+
+
+def _label(match: Match) -> str:
+    return f"{match.track} {answer(match)}" + ("" if match.walks else f": {match.reason}")
 
 
 def verify(

@@ -77,7 +77,7 @@ def measure_errors(
 def _labelled_walks(path: Path, reader: Reader, no_walk: list[tuple[str, str]]) -> Iterator[Walk]:
     """Recording by recording, so that one in which nobody was found is counted, and stops nothing."""
     if is_dataset(path) or not (path.is_dir() or is_manifest(path)):
-        yield from (walk for walk, _ in reader.read(path))
+        yield from reader.read(path)
         return
     listing, camera = list_walks(path), reader.options.camera
     options = replace(listing.options, joints=reader.options.joints, image_size=reader.options.image_size)

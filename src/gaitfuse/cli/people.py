@@ -19,6 +19,8 @@ from gaitfuse.cli.common import (
 from gaitfuse.cli.gallery import Camera, Consent, FalseNames, Force, GalleryPath, Inputs, camera_reader, open_gallery
 from gaitfuse.cli.reader_options import ReaderOptions, VideoOptions, with_reader_options
 
+Colour = Annotated[bool, typer.Option("--colour/--no-colour", help="Show a colour picture of each person.")]
+
 
 def demo(
     out: Annotated[Path, typer.Option(metavar="DIR")] = Path("gaitfuse-demo"),
@@ -86,21 +88,26 @@ def identify(
         Path | None, typer.Option(metavar="OUT.mp4", help="Draw the names on a copy of the video.")
     ] = None,
     report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Show each walk beside its matches.")] = None,
+    csv: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Write the answers as a table.")] = None,
+    colour: Colour = True,
     model: Model = "default",
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
-    """Name the enrolled person behind each walk, or answer unknown."""
+    """Name the enrolled person behind each pass, or answer unknown."""
     from gaitfuse.api.people import identify
     from gaitfuse.files import refuse_to_overwrite
-    from gaitfuse.reports.gallery_text import matches_text
+    from gaitfuse.reports.tracks_text import matches_text
     from gaitfuse.video.front_end import VIDEO_SUFFIXES
 
     refuse_to_overwrite(annotate, overwrite, VIDEO_SUFFIXES)
     refuse_to_overwrite(report, overwrite, [".html"])
+    refuse_to_overwrite(csv, overwrite, [".csv"])
     reader, people = camera_reader(reading, camera), open_gallery(gallery, model, reading.device)
-    matches = identify(inputs, people, reader, false_names=false_names, report=report, annotated=annotate)
-    if matches or json:
+    matches = identify(
+        inputs, people, reader, false_names=false_names, report=report, annotated=annotate, csv=csv, colour=colour
+    )
+    if matches or json or not reader.failures:
         show([asdict(match) for match in matches], matches_text(matches), json)
     exit_on_failures(reader.failures)
 
@@ -128,17 +135,26 @@ def verify(
 @with_reader_options
 def extract(
     reading: VideoOptions,
-    videos: Annotated[list[Path], typer.Argument(metavar="VIDEO...")],
+    videos: Annotated[list[Path], typer.Argument(metavar="VIDEO...", help="Videos, or folders of them.")],
     out: Annotated[Path, typer.Option(metavar="DIR")],
+    colour: Colour = True,
     json: Json = False,
 ) -> None:
     """Turn videos into a data set of unnamed walks, with a preview."""
     from gaitfuse.api.extract import extract
     from gaitfuse.reports.dataset_text import dataset_text
+    from gaitfuse.reports.tracks_text import tracks_text
 
-    summary = extract(videos, out, reading.front_end())
-    show(summary, dataset_text(summary | {"dropped": []}, whole=False) + f"\nSee {summary['preview']}", json)
-    exit_on_failures(summary["dropped"])
+    summary = extract(videos, out, reading.front_end(), colour=colour)
+    parts = [tracks_text(summary["tracks"])] if summary["tracks"] or not summary["walks"] else []
+    if summary["walks"]:
+        without_walks = [reason for reason in summary["dropped"] if reason not in summary["failed"]]
+        parts.append(dataset_text(summary | {"dropped": without_walks}, whole=False))
+    else:
+        parts.append("No walk was found, so no data set was made.")
+    parts += [f"See {summary[name]}" for name in ("colour_preview", "preview") if summary[name]]
+    show(summary, "\n".join(parts), json)
+    exit_on_failures(summary["failed"])
 
 
 @with_reader_options
@@ -159,4 +175,6 @@ def embed(
     reader = reading.reader()
     if count := write_embeddings(inputs, out, reader, load_recognizer(model, reading.device, half)):
         show({"walks": count, "out": str(out)}, f"{out}: {count} walks", json)
+    elif not reader.failures:
+        show({"walks": 0, "out": None}, "No walk was found, so nothing was written.", json)
     exit_on_failures(reader.failures)

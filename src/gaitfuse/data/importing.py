@@ -1,20 +1,22 @@
 """Importing listed walks into a data set, on all cores, and bringing an earlier import up to date."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from gaitfuse.data.sources import read_source, source_stamp
+from gaitfuse.data.sources import OnTrack, read_source, source_stamp
 from gaitfuse.data.store import Dataset, Header, Line
 from gaitfuse.data.writer import LabelledWalk, UnreadableSourceError, Writer, fingerprint, open_writer, rewrite
-from gaitfuse.errors import GaitfuseError, combine_failures
+from gaitfuse.errors import GaitfuseError, NoWalkError, combine_failures
 from gaitfuse.io.entries import Entry, Listing, ReadOptions
 from gaitfuse.progress import with_progress
 from gaitfuse.threads import prefetch_map, usable_cores
 from gaitfuse.video.front_end import FrontEnd, is_video
+from gaitfuse.video.read_ahead import read_together
 
 _TRIAL = 50  # if this many sources fail from the start, the cause is the options and not the files
 
@@ -22,10 +24,13 @@ Source = tuple[Iterable[LabelledWalk], str]
 """A source's walks, and its stamp from before they were read."""
 
 
-def import_listing(listing: Listing, destination: Path, front_end: FrontEnd | None = None) -> Dataset:
+def import_listing(
+    listing: Listing, destination: Path, front_end: FrontEnd | None = None, on_track: OnTrack = None
+) -> Dataset:
     """A source that cannot be read is recorded with its reason, and the rest go on.
 
     The same job again resumes, and reads anew each source that has changed or that failed.
+    `on_track` is told of each track in the videos that are read, on any thread.
     """
     entries, options, front_end = listing.entries, listing.options, front_end or FrontEnd()
     if options.camera:
@@ -41,32 +46,45 @@ def import_listing(listing: Listing, destination: Path, front_end: FrontEnd | No
         notes=listing.notes,
     )
     trial = len(entries) if has_videos else min(_TRIAL, len(entries))
+    read = partial(_read_sources, options=options, front_end=front_end, on_track=on_track)
     with open_writer(destination, header, _v1_fingerprint(entries, options)) as writer:
-        _update(writer, header, entries, options, front_end)
-        failures, sources = [], _read_sources(entries[writer.done :], options, front_end)
+        _update(writer, header, entries, read)
+        failures, sources = [], read(entries[writer.done :])
         for source in with_progress(sources, "importing", len(entries), writer.done):
             if failure := _failure(writer.append(*source)):
                 failures.append(failure)
             if len(failures) == writer.done == trial or (writer.done == len(entries) and writer.is_empty):
+                error = _nothing_imported(writer.lines, failures, entries)
                 writer.discard()
-                raise combine_failures(failures)
+                raise error
     return Dataset(destination)
 
 
-def _read_sources(entries: list[Entry], options: ReadOptions, front_end: FrontEnd) -> Iterator[Source]:
+def _nothing_imported(lines: list[Line], failures: list[str], entries: list[Entry]) -> GaitfuseError:
+    unreadable = [line.dropped for line in lines if line.dropped and line.retry]
+    if unreadable or any(entry.person for entry in entries):
+        return combine_failures(sorted(failures, key=lambda failure: failure not in unreadable))
+    return NoWalkError(*combine_failures(failures).args)
+
+
+def _read_sources(
+    entries: list[Entry], options: ReadOptions, front_end: FrontEnd, on_track: OnTrack
+) -> Iterator[Source]:
     def read(entry: Entry) -> Source:
         stamp = source_stamp(entry)
-        return read_source(entry, options, front_end), stamp
+        return read_source(entry, options, front_end, on_track), stamp
 
-    return prefetch_map(read, entries, usable_cores() if len(entries) > 1 else 0)
+    return read_together(prefetch_map(read, entries, usable_cores())) if len(entries) > 1 else map(read, entries)
 
 
 def _failure(line: Line) -> str | None:
-    partial = (note.text for record in line.walks for note in record.notes if note.kind == "partial")
-    return next(partial, None) if line.walks else line.dropped
+    kept = (note.text for record in line.walks for note in record.notes if note.kind == "partial")
+    return next(kept, None) if line.walks else line.dropped
 
 
-def _update(writer: Writer, header: Header, entries: list[Entry], options: ReadOptions, front_end: FrontEnd) -> None:
+def _update(
+    writer: Writer, header: Header, entries: list[Entry], read: Callable[[list[Entry]], Iterator[Source]]
+) -> None:
     """Read again the stored sources that have changed or may do better, and rewrite the data set if any differs."""
     if not writer.lines:
         return
@@ -76,7 +94,7 @@ def _update(writer: Writer, header: Header, entries: list[Entry], options: ReadO
         for index, (line, stamp) in enumerate(zip(writer.lines, stamps, strict=True))
         if line.stamp != stamp or _may_do_better(line)
     ]
-    sources = _read_sources([entries[index] for index in stale], options, front_end)
+    sources = read([entries[index] for index in stale])
     again = with_progress(zip(stale, sources, strict=True), "reading again", len(stale))
     changed = _skip_unchanged(again, writer.lines)
     if (first := next(changed, None)) is None:

@@ -1,7 +1,7 @@
 """Reading listed sources, whether files or videos, so that one bad source does not stop the rest."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,20 +11,26 @@ from gaitfuse.io.entries import Entry, ReadOptions, read_entry
 from gaitfuse.io.images import is_footage
 from gaitfuse.scoring.appearance import several_people_reason
 from gaitfuse.video.front_end import FrontEnd
+from gaitfuse.video.tracks import Track, require_walks
 from gaitfuse.walk import Walk
 
 READER_VERSION = 2  # raise it whenever the same files give other walks, so that importing again reads them anew
 _STAMP_DEPTH = 2  # SUSTech1K keeps a walk's frames in subfolders
 
 
-def read_source(entry: Entry, options: ReadOptions, front_end: FrontEnd) -> Iterable[LabelledWalk]:
+OnTrack = Callable[[Track], object] | None
+
+
+def read_source(
+    entry: Entry, options: ReadOptions, front_end: FrontEnd, on_track: OnTrack = None
+) -> Iterable[LabelledWalk]:
     """An entry's walks. Iterating over them raises `UnreadableSourceError` if it cannot be read.
 
-    Files are read at once. Footage is read as it is iterated over, since it uses all cores itself.
+    Files are read at once. Footage is read as it is iterated over, and `on_track` is told of each of its tracks.
     """
     try:
         if entry.poses is None and is_footage(entry.source):
-            return _read_footage(entry, options, front_end)
+            return _read_footage(entry, options, front_end, on_track)
         return [LabelledWalk(walk, entry.split, entry.role, notes) for walk, notes in read_entry(entry, options)]
     except (GaitfuseError, MemoryError, OSError) as error:
         return _raise_when_iterated(_as_unreadable(error, entry))
@@ -43,12 +49,19 @@ def _as_unreadable(error: Exception, entry: Entry) -> UnreadableSourceError:
     return UnreadableSourceError(str(error), final=isinstance(error, NoWalkError | SeveralPeopleError))
 
 
-def _read_footage(entry: Entry, options: ReadOptions, front_end: FrontEnd) -> Iterator[LabelledWalk]:
+def _read_footage(entry: Entry, options: ReadOptions, front_end: FrontEnd, on_track: OnTrack) -> Iterator[LabelledWalk]:
     if options.alignment != "robust":
         raise GaitfuseError(f"{entry.source}: silhouettes from video have robust alignment, not {options.alignment}")
     front_end.prepare()
+
+    def find_walks() -> Iterator[Walk]:
+        for track in require_walks(front_end.tracks(entry.source), str(entry.source)):
+            if on_track is not None:
+                on_track(track)
+            yield from track.walks
+
     try:
-        walks: Iterable[Walk] = (sighting.walk for sighting in front_end.sightings(entry.source))
+        walks: Iterable[Walk] = find_walks()
         if entry.person and (reason := several_people_reason(walks := list(walks))):
             raise SeveralPeopleError(
                 f"{entry.source}: is listed as {entry.person}, but {reason}; trim it to one person"

@@ -14,7 +14,7 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Match:
-    """The answer for one walk. It never changes, so it is safe to share between threads."""
+    """The answer for one walk or one track. It never changes, so it is safe to share between threads."""
 
     source: str
     frames: tuple[int, int]
@@ -31,6 +31,12 @@ class Match:
     """Why `person` is None."""
     adapted: bool = False
     """Whether the distances are corrected for the cameras."""
+    clock: str | None = None
+    """The clock time of the first of `seconds`, in ISO 8601, if the video says when it was recorded."""
+    box: tuple[int, int, int, int] | None = None
+    """Left, top, right and bottom in the video, halfway through `seconds`."""
+    walks: int = 1
+    """How many were judged together. It is 0 for a track that gave none."""
 
 
 @dataclass(frozen=True)

@@ -1,36 +1,15 @@
 """A gallery's answers as plain text."""
 
-from collections.abc import Sequence
-
 from gaitfuse.gallery.error_rates import ErrorRates
-from gaitfuse.gallery.results import AdaptationSummary, Match
+from gaitfuse.gallery.results import AdaptationSummary
 from gaitfuse.gallery.verification import Verification
 from gaitfuse.reports.text import table
 from gaitfuse.scoring.calibration import Calibration
 from gaitfuse.scoring.rates import Rate
-from gaitfuse.walk import UNKNOWN
 
 NO_CAMERA = "(no name)"
 OUTCOME_HEADINGS = ("right", "wrong", "unknown", "strangers named", "strangers unknown", "no walk found")
 _RATE_LABELS = ("strangers given a name", "enrolled people named rightly", "enrolled people named wrongly")
-
-
-def matches_text(matches: Sequence[Match]) -> str:
-    rows = (
-        (
-            match.source,
-            "{}-{}".format(*match.frames),
-            match.person or UNKNOWN,
-            nearest.person,
-            f"{nearest.distance:.3f}",
-            f"{match.threshold:.3f}",
-        )
-        for match in matches
-        for nearest in match.candidates[:1]
-    )
-    lines = table(("source", "frames", "person", "nearest", "distance", "threshold"), rows).split("\n")
-    reasons = [None, *(match.reason for match in matches if match.candidates)]
-    return "\n".join(f"{line}  {reason}" if reason else line for line, reason in zip(lines, reasons, strict=True))
 
 
 def verification_text(result: Verification) -> str:
