@@ -85,7 +85,7 @@ def _write_empty_corridor(path: Path, minutes: int) -> Path:
     loop, frames = path.with_stem("loop"), 10 * _FPS
     with av.open(loop, "w") as container:
         stream = container.add_stream("h264", _FPS, options={"preset": "veryfast", "g": "50"})
-        stream.width, stream.height = 1280, 720
+        stream.width, stream.height, stream.bit_rate = 1280, 720, 2_000_000  # as a security camera records
         for number in range(frames):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(images[number % len(images)])))
         container.mux(stream.encode())
