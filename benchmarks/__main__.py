@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import files, networks, searching, sharing, video
+from benchmarks import files, networks, searching, sharing, video, web
 from gaitfuse.threads import usable_cores
 
 JOBS = {
@@ -25,6 +25,8 @@ JOBS = {
     "adapting": searching.adapting,
     "video": video.identifying,
     "long-video": video.half_an_hour,
+    "web-clients": web.many_clients,
+    "web-pages": web.page_latency,
 }
 
 if unknown := set(sys.argv[1:]) - JOBS.keys():

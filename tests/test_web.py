@@ -152,7 +152,7 @@ def test_the_token_on_the_browsers_command_line_works_once():
 
 def test_it_reads_no_path_that_a_request_names(server, walk, tmp_path):
     masks = write_images(tmp_path / "masks", masks_of(walk))
-    manifest = f"person,path\nada,{masks}\n".encode()
+    manifest = f"person,silhouettes\nada,{masks}\n".encode()
     for files in ({"walks.csv": manifest}, {"manifest.csv": manifest, "notes.txt": b"none"}):
         job = server.wait(server.upload(files).json()["job"])
         assert "is a list of other files" in job["error"]
@@ -195,7 +195,7 @@ def test_an_unreadable_upload_says_why_and_leaves_nothing(server, name, content,
     [
         (lambda: PART + b"\r\n--x--\r\n", 400, "a.mp4: is empty"),
         (lambda: PART + b"half of it", 400, "interrupted"),
-        (lambda: b"not multipart at all", 400, "is damaged"),
+        (lambda: b"--x\r\nno header\r\n\r\n", 400, "is damaged"),
         (lambda: 2 * (PART + b"1\r\n") + b"--x--\r\n", 400, "twice"),
         (lambda: PART + bytes(LIMIT_MB * 10**6), 413, "limit of 5 MB"),
         (lambda: iter([PART, *[bytes(10**6)] * LIMIT_MB]), 413, "limit of 5 MB"),
@@ -280,7 +280,7 @@ def test_the_api_and_the_command_line_share_a_gallery_and_agree(server, side_wal
         assert ours.pop("distances") == pytest.approx(theirs.pop("distances"), abs=1e-4)
         assert ours == theirs
 
-    (tmp_path / "walks.csv").write_text("person,path\n" + "".join(f"{person},{person}\n" for person in probes))
+    (tmp_path / "walks.csv").write_text("person,silhouettes\n" + "".join(f"{person},{person}\n" for person in probes))
     assert server.wait(server.call("POST", "/test", json={})["id"])["state"] == "done"
     assert server.get("/test") == cli("gallery", "test", tmp_path / "walks.csv", *options).json
 
@@ -422,7 +422,7 @@ def test_a_person_from_enrolment_to_forgetting(server, opened, side_walks, tmp_p
     (row,) = csv.DictReader(io.StringIO(Path(download.value.path()).read_text("utf-8-sig")))
     assert (row["source"], row["person"]) == ("walks/<b>again", f"'{HOSTILE}")
 
-    press(page, "Correct pass 1")
+    press(page, "Fix name of pass 1")
     dialog = page.get_by_role("dialog")
     dialog.get_by_label("Who is this really?").fill(HOSTILE)
     dialog.get_by_label("Also enrol this walk").press("Space")
@@ -512,7 +512,7 @@ def test_a_real_video_is_read_in_the_background_and_played_with_names(server, op
 
 def test_the_demo_fills_every_screen_from_the_installed_wheel(demo, opened):
     page = opened(demo)
-    expect(page.get_by_text("everyone here is simulated")).to_be_visible()
+    expect(page.get_by_text("Demo: simulated people")).to_be_visible()
     expect(page.locator(".person")).to_have_count(10)
     page.get_by_label("Search people").fill("jun")
     expect(page.locator(".person")).to_contain_text(["a walk on hall"])

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from gaitfuse.api.recordings import Pass
+from gaitfuse.api.recordings import RecordedPass
 from gaitfuse.gallery.gallery import Gallery
 from gaitfuse.simulation.config import FPS
 from gaitfuse.simulation.walkers import simulate_person
@@ -29,7 +29,7 @@ _WALLS = {"door": (222, 214, 200), "hall": (204, 214, 224), "yard": (200, 218, 2
 class SimulatedRecording:
     name: str
     camera: str
-    passes: list[Pass]
+    passes: list[RecordedPass]
     people: list[str]
     """Who each pass shows."""
 
@@ -69,7 +69,7 @@ def simulate_site(gallery: Gallery) -> list[SimulatedRecording]:
     return recordings
 
 
-def _to_pass(walk: Walk, number: int, source: str, camera: str) -> Pass:
+def _to_pass(walk: Walk, number: int, source: str, camera: str) -> RecordedPass:
     frames = (number - 1) * _FRAMES_APART + np.arange(len(walk))
     times, width, height = frames / FPS, _ZOOM * WIDTH, _ZOOM * HEIGHT
     left = np.linspace(_SCENE_WIDTH - width - 90, 90, len(walk)).round()
@@ -81,7 +81,7 @@ def _to_pass(walk: Walk, number: int, source: str, camera: str) -> Pass:
     figure = image[y : y + height + 2 * _CROP_MARGIN, x : x + width - 2 * _CROP_MARGIN]
     crop = cv2.resize(figure, (64, 128), interpolation=cv2.INTER_AREA)
     walk = replace(walk, source=source, frames=frames, track=number, seconds=(float(times[0]), float(times[-1])))
-    return Pass(number, [walk], Track(source, number, frames, times, boxes, crop, [walk]))
+    return RecordedPass(number, [walk], Track(source, number, frames, times, boxes, crop, [walk]))
 
 
 def _scene(camera: str) -> np.ndarray:

@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gaitfuse.api.read import Reader
+from gaitfuse.api.tracks import identify_pass, identify_track
 from gaitfuse.data.store import is_dataset
-from gaitfuse.errors import GaitfuseError, NoWalkError, warn
+from gaitfuse.errors import GaitfuseError, combine_failures
 from gaitfuse.gallery.gallery import Gallery
 from gaitfuse.gallery.results import Match
-from gaitfuse.io.images import is_footage
+from gaitfuse.inference.recognizer import Recognizer
 from gaitfuse.io.layouts import MANIFEST
 from gaitfuse.io.manifest import is_manifest
 from gaitfuse.video.tracks import Track
@@ -16,8 +17,8 @@ from gaitfuse.walk import Walk
 
 
 @dataclass(frozen=True)
-class Pass:
-    """One person going by once: a video's track, or one walk of masks or poses. Threads can share it."""
+class RecordedPass:
+    """One person going by once: a video's track, or the walks of masks or poses. Threads can share it."""
 
     number: int
     walks: list[Walk]
@@ -34,21 +35,24 @@ class Pass:
         return problems[0] if all(problems) else None
 
     def identify(self, gallery: Gallery, camera: str) -> Match:
-        return gallery.identify(self.labelled("", camera))[0]
+        if self.track:
+            return identify_track(self.track, gallery, camera=camera)
+        return identify_pass(self.labelled("", camera), gallery, None)
 
 
-def read_passes(path: Path, name: str, reader: Reader) -> list[Pass]:
-    """The passes of a video, masks or poses, with `name` as their source. No file outside `path` is opened."""
-    if is_footage(path) or (path.is_file() and not path.suffix):
-        tracks = (
-            replace(track, source=name, walks=[replace(walk, source=name) for walk in track.walks])
-            for track in reader.front_end.tracks(path)
-        )
-        return [Pass(track.number, track.walks, track) for track in tracks]
+def read_passes(path: Path, name: str, reader: Reader, recognizer: Recognizer) -> list[RecordedPass]:
+    """The passes of one video, or of masks or poses, with `name` as their source. No file outside `path` is opened."""
     if is_manifest(path) or is_dataset(path) or (path / MANIFEST).exists():
         raise GaitfuseError(f"{name}: is a list of other files; give the recordings themselves")
-    try:
-        return [Pass(number, [replace(walk, source=name)]) for number, walk in enumerate(reader.walks(path), 1)]
-    except NoWalkError as error:
-        warn(str(error))
-        return []
+    reader, passes = replace(reader, failures=[]), []
+    for number, (found, track) in enumerate(reader.passes([path], recognizer), 1):
+        walks = [replace(walk, source=name) for walk in found]
+        if track is None:
+            passes.append(RecordedPass(number, walks))
+        elif path.is_dir():
+            raise GaitfuseError(f"{name}: holds videos; give them one at a time")
+        else:
+            passes.append(RecordedPass(track.number, walks, replace(track, source=name, walks=walks)))
+    if reader.failures:
+        raise combine_failures(reader.failures)
+    return sorted(passes, key=lambda each: each.number)

@@ -11,7 +11,7 @@ from typing import Generic, TypeVar
 from gaitfuse.api.coverage import Coverage, coverage
 from gaitfuse.api.demo_site import simulate_site
 from gaitfuse.api.read import Reader
-from gaitfuse.api.recordings import Pass, read_passes
+from gaitfuse.api.recordings import RecordedPass, read_passes
 from gaitfuse.errors import GaitfuseError
 from gaitfuse.gallery.error_rates import ErrorRates
 from gaitfuse.gallery.gallery import Gallery
@@ -53,7 +53,7 @@ class Recording:
     """Who everyone in it really is, unless `labels` says otherwise."""
     labels: dict[int, str] = field(default_factory=dict)
     """Who single passes really show, by their numbers."""
-    passes: list[Pass] | None = None
+    passes: list[RecordedPass] | None = None
     """None until it has been read."""
     frames: Callable[[], Frames] | None = None
     playback: Playback | None = None
@@ -108,11 +108,11 @@ class Workspace:
 
     def read(self, recording: Recording, path: Path) -> None:
         """Start to read an upload. If that fails or is cancelled, the recording is removed."""
-        has_video = is_video(path) or (path.is_file() and not path.suffix)
+        has_video = is_video(path)
         job = Job(f"Reading {recording.name}", "videos" if has_video else "masks", partial(self._delete, recording))
 
         def work() -> None:
-            passes = read_passes(path, recording.name, self._reader)
+            passes = read_passes(path, recording.name, self._reader, self.gallery.recognizer)
             job.check_cancelled()
             recording.frames = partial(video_frames, path) if has_video else None
             recording.passes = passes

@@ -7,7 +7,7 @@ import numpy as np
 from fastapi import Depends, HTTPException, Query, Request, Response
 from pydantic import AfterValidator, BaseModel, ConfigDict, StringConstraints
 
-from gaitfuse.api.recordings import Pass
+from gaitfuse.api.recordings import RecordedPass
 from gaitfuse.errors import GaitfuseError
 from gaitfuse.names import clean_name
 from gaitfuse.web.workspace import Recording, Workspace
@@ -45,13 +45,13 @@ def found(item: T | None, kind: str) -> T:
     return item
 
 
-def passes_of(recording: Recording) -> list[Pass]:
+def passes_of(recording: Recording) -> list[RecordedPass]:
     if recording.passes is None:
         raise GaitfuseError(f"{recording.name}: is still being read")
     return recording.passes
 
 
-def find_pass(recording: Recording, number: int) -> Pass:
+def find_pass(recording: Recording, number: int) -> RecordedPass:
     return found(next((each for each in passes_of(recording) if each.number == number), None), "pass")
 
 

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Path
 from pydantic import Field, StringConstraints
 
 from gaitfuse.api.coverage import Coverage, direction, missing_directions
+from gaitfuse.errors import GaitfuseError
 from gaitfuse.names import name_key
 from gaitfuse.reports.sheets import strip
 from gaitfuse.web.messages import collect_warnings
@@ -69,7 +70,10 @@ def enroll(workspace: Current, request: EnrolmentRequest) -> Enrolled:
     walks = []
     for key, number in dict.fromkeys((choice.recording, choice.number) for choice in request.passes):
         recording = found(workspace.recording(key), "recording")
-        walks += find_pass(recording, number).labelled("", request.camera or recording.camera)
+        picked = find_pass(recording, number)
+        if problem := picked.problem(workspace.gallery):
+            raise GaitfuseError(f"{recording.name}: pass {number} cannot be enrolled: {problem}")
+        walks += picked.labelled("", request.camera or recording.camera)
     with collect_warnings() as warnings:
         added = workspace.gallery.enroll(request.person, walks, chosen=request.chosen, consent=request.consent)
     return Enrolled(person=request.person, walks=len(walks), added=added, warnings=warnings)

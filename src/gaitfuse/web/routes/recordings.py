@@ -7,6 +7,7 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.responses import FileResponse
 
 from gaitfuse.gallery.results import Match
+from gaitfuse.reports.matches_csv import matches_csv
 from gaitfuse.reports.sheets import strip
 from gaitfuse.web.playback import Playback
 from gaitfuse.web.routes.common import (
@@ -147,8 +148,8 @@ def list_passes(workspace: Current, recording: Chosen) -> list[PassSummary]:
     return [
         PassSummary(
             number=each.number,
-            seconds=(each.track or each.walks[0]).seconds,
-            frames=(each.track or each.walks[0]).span,
+            seconds=each.track.seconds if each.track else None,
+            frames=each.track.span if each.track else (each.walks[0].span[0], each.walks[-1].span[1]),
             problem=each.problem(workspace.gallery),
             person=recording.label(each.number),
             has_crop=each.track is not None,
@@ -207,7 +208,5 @@ def list_matches(workspace: Current, recording: Ids = None) -> list[Match]:
 @router.get("/matches.csv", response_class=Response, responses={200: {"content": {"text/csv": {}}}})
 def export_matches(workspace: Current, recording: Ids = None) -> Response:
     """The same answers for a spreadsheet."""
-    from gaitfuse.reports.matches_csv import matches_csv
-
     headers = {"Content-Disposition": 'attachment; filename="matches.csv"'}
-    return Response(matches_csv(list_matches(workspace, recording)), headers=headers, media_type="text/csv")
+    return Response(matches_csv(list_matches(workspace, recording)).encode("utf-8-sig"), 200, headers, "text/csv")

@@ -75,7 +75,7 @@ async function poll(isChanged) {
   offline.hidden = !(status instanceof Error);
   offline.textContent = status.message ?? "";
   if (!offline.hidden) return showJobs([]);
-  galleryName.textContent = status.simulated ? "Demo: everyone here is simulated" : status.gallery;
+  galleryName.textContent = status.simulated ? "Demo: simulated people" : status.gallery;
   galleryName.classList.toggle("warn", status.simulated);
   showJobs(status.jobs);
   const state = JSON.stringify([status.revision, status.jobs.map((job) => [job.id, isActive(job)])]);

@@ -24,7 +24,7 @@ function correct(recording, pass) {
   const consent = h("fieldset", { hidden: true, disabled: true }, consentFields());
   const onchange = ({ target }) => (consent.hidden = consent.disabled = !target.checked);
   const fields = [name, !pass.problem && checkbox("Also enrol this walk", { name: "enrol", onchange }), consent];
-  dialog(`Correct pass ${pass.number}`, fields, "Save", async (values) => {
+  dialog(`Pass ${pass.number}`, fields, "Save", async (values) => {
     if (values.enrol) await enrol(values, [{ recording: recording.id, number: pass.number }]);
     await call("PATCH", `/recordings/${recording.id}/passes/${pass.number}`, { body: { person: values.person } });
   });
@@ -66,7 +66,7 @@ export default function recording({ id }) {
         reason && h("p.reason", reason),
         pass.person && h("span.chip", `Really ${pass.person}`),
       ),
-      button("Correct", () => correct(recording, pass), "small", { "aria-label": `Correct pass ${pass.number}` }),
+      button("Fix name", () => correct(recording, pass), "small", { "aria-label": `Fix name of pass ${pass.number}` }),
       pass.match?.candidates.length > 0 &&
         h("details", { open: opened.has(pass.number), ontoggle }, h("summary", "Nearest people"), nearest(recording, pass)),
     );
