@@ -87,7 +87,8 @@ def page_latency(folder: Path, seconds: float = 20) -> None:
     recognizer, rng, file = Recognizer.load("default", "cpu"), np.random.default_rng(0), GalleryFile(folder / "many.db")
     walk = walk_of(40)
     for person in range(_PEOPLE):
-        walks = [Walk(walk.silhouettes, walk.keypoints + rng.random() / 100, view="door") for _ in range(_WALKS_EACH)]
+        jitter = rng.random((_WALKS_EACH, *walk.keypoints.shape)) / 100  # a gallery stores no walk twice
+        walks = [Walk(walk.silhouettes, walk.keypoints + each, view="door") for each in jitter]
         file.add(f"p{person}", walks, rng.random((_WALKS_EACH, *recognizer.shape), np.float32), recognizer.fingerprint)
     times: dict[str, list[float]] = {screen: [] for screen in _SCREENS}
     with _serving(file.path) as client:

@@ -303,6 +303,14 @@ def test_refusals_say_what_to_mend(server, walks):
     assert job["error"].startswith("people.db: nothing was learnt") and "film the same" in job["error"]
 
 
+def test_warnings_reach_the_job_that_caused_them(server, walk):
+    files = mask_files(walk) | {"20.png": mask_files(replace(walk, silhouettes=0 * walk.silhouettes))["20.png"]}
+    doubtful, clean = server.add(files, name="gap"), server.add(mask_files(walk))
+    (warning,) = server.get(f"/recordings/{doubtful}")["warnings"]
+    assert warning.startswith("gap: ")
+    assert server.get(f"/recordings/{clean}")["warnings"] == []
+
+
 def test_the_command_needs_either_a_gallery_or_the_demo(cli, tmp_path):
     assert "--demo" in cli("serve").error
     assert "--demo" in cli("serve", "--demo", "--gallery", tmp_path / "people.db").error
@@ -365,6 +373,14 @@ def go(page, screen):
 
 def press(scope, name):
     scope.get_by_role("button", name=name, exact=True).press("Enter")
+
+
+def drop(page, path):
+    """As from a file manager."""
+    zone, session = page.locator(".dropzone").bounding_box(), page.context.new_cdp_session(page)
+    data = {"items": [], "files": [str(path)], "dragOperationsMask": 1}
+    for kind in ("dragEnter", "dragOver", "drop"):
+        session.send("Input.dispatchDragEvent", {"type": kind, "x": zone["x"] + 9, "y": zone["y"] + 9, "data": data})
 
 
 def give_consent(scope):
@@ -450,12 +466,12 @@ def test_a_person_from_enrolment_to_forgetting(server, opened, side_walks, tmp_p
     assert [each["labelled"] for each in server.get("/recordings")] == [0, 0]
 
 
-def test_a_doubtful_enrolment_is_refused_until_told(server, opened, walk):
+def test_a_doubtful_enrolment_is_refused_until_told(server, opened, walk, tmp_path):
     server.enroll("Ada", server.add(array_file(walk)))
-    server.add(array_file(replace(walk, silhouettes=walk.silhouettes[1:], keypoints=None, frames=None)))
     page = opened(server)
     page.get_by_role("link", name="Enrol someone").click()
-    page.locator(".choice").first.click()
+    drop(page, write_images(tmp_path / "dropped", masks_of(walk)[1:]))
+    page.locator("details", has_text="dropped").locator(".choice").click()
     page.get_by_label("Name", exact=True).fill("Bo")
     give_consent(page)
     press(page, "Enrol")

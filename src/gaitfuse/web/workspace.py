@@ -14,6 +14,7 @@ from gaitfuse.api.read import Reader
 from gaitfuse.api.recordings import RecordedPass, read_passes
 from gaitfuse.errors import GaitfuseError
 from gaitfuse.gallery.error_rates import ErrorRates
+from gaitfuse.gallery.file import EnrolledWalk
 from gaitfuse.gallery.gallery import Gallery
 from gaitfuse.gallery.results import AdaptationSummary, Match
 from gaitfuse.names import name_key
@@ -81,14 +82,17 @@ class Workspace:
         self.last_test, self.last_adaptation = Cached[ErrorRates](), Cached[AdaptationSummary]()
         self._reader, self._folder, self._lock = reader, folder, threading.Lock()
         self._recordings: dict[str, Recording] = {}
-        self._people = Cached[list[Coverage]]()
+        self._walks, self._people = Cached[list[EnrolledWalk]](), Cached[list[Coverage]]()
 
     def revision(self) -> str:
         return str(self.gallery.path.stat().st_mtime_ns) if self.gallery.path.exists() else ""
 
-    def people(self) -> list[Coverage]:
+    def walks(self) -> list[EnrolledWalk]:
         revision = self.revision()
-        return self._people.get(revision, lambda: coverage(self.gallery.walks() if revision else []))
+        return self._walks.get(revision, lambda: self.gallery.walks() if revision else [])
+
+    def people(self) -> list[Coverage]:
+        return self._people.get(self.revision(), lambda: coverage(self.walks()))
 
     def require_people(self) -> None:
         if not self.people():

@@ -80,15 +80,17 @@ def enroll(workspace: Current, request: EnrolmentRequest) -> Enrolled:
 
 
 def _find_person(workspace: Current, name: str) -> Coverage:
-    key = name_key(name)
-    return found(next((each for each in workspace.people() if name_key(each.person) == key), None), "person")
+    people, key = {each.person: each for each in workspace.people()}, name_key(name)
+    spelling = name if name in people else next((each for each in people if name_key(each) == key), name)
+    return found(people.get(spelling), "person")
 
 
 @router.get("/person")
 def get_person(workspace: Current, name: str) -> Person:
     """One person's walks, and what would help to recognise them."""
     person, gallery = _find_person(workspace, name), workspace.gallery
-    walks = [WalkDetail(**vars(walk), direction=direction(gallery.walk(walk.number))) for walk in gallery.walks(name)]
+    own = [walk for walk in workspace.walks() if walk.person == person.person]
+    walks = [WalkDetail(**vars(walk), direction=direction(gallery.walk(walk.number))) for walk in own]
     missing = person.missing + missing_directions([walk.direction for walk in walks])
     return Person(person=person.person, walks=walks, missing=missing)
 

@@ -5,6 +5,7 @@ from collections import Counter
 from fastapi import APIRouter
 
 from gaitfuse.errors import GaitfuseError
+from gaitfuse.gallery.enrolment import one_person_problem
 from gaitfuse.gallery.error_rates import ErrorRates
 from gaitfuse.gallery.results import AdaptationSummary
 from gaitfuse.names import Spellings, name_key
@@ -12,6 +13,7 @@ from gaitfuse.progress import with_progress
 from gaitfuse.web.jobs import Job
 from gaitfuse.web.routes.common import Current, Schema, chosen_recordings, passes_of
 from gaitfuse.web.routes.jobs import JobStatus
+from gaitfuse.web.workspace import Recording
 
 router = APIRouter(tags=["cameras and errors"])
 
@@ -98,12 +100,21 @@ def reset_adaptation(workspace: Current) -> None:
     workspace.gallery.reset_adaptation()
 
 
+def _check_one_person(recording: Recording) -> None:
+    """A bystander must not be counted as the person that the whole recording is labelled with."""
+    unlabelled = [each for each in passes_of(recording) if each.number not in recording.labels]
+    walks = [walk for each in unlabelled for walk in each.labelled(recording.person, recording.camera)]
+    if recording.person and (problem := one_person_problem(walks)):
+        raise GaitfuseError(f"{problem}; say who each of its passes shows")
+
+
 @router.post("/test", status_code=202)
 def start_test(workspace: Current, selection: Selection) -> JobStatus:
     """Count the errors on the passes that say who they really show."""
     workspace.require_people()
     walks, no_walk = [], []
     for recording in chosen_recordings(workspace, selection.recordings):
+        _check_one_person(recording)
         labelled = [(each, recording.label(each.number)) for each in passes_of(recording)]
         walks += [walk for each, person in labelled if person for walk in each.labelled(person, recording.camera)]
         expected = {recording.person, *(person for _, person in labelled)} - {""}

@@ -54,7 +54,7 @@ export function player(id, onSeek) {
     const style = { height: `${36 + 28 * Math.max(0, ...rows)}px` };
     return [
       h("div.lanes", { style, onclick: seekToClick, role: "group", "aria-label": "Timeline" }, bars, playhead),
-      h("div.scale", [0, 0.25, 0.5, 0.75, 1].map((share) => h("span", clock(share * seconds)))),
+      h("div.scale", [0, 0.5, 1].map((share) => h("span", clock(share * seconds)))),
     ];
   });
 
@@ -67,7 +67,7 @@ export function player(id, onSeek) {
       if (!pass) return [];
       const [left, top, right, bottom] = box.map((value) => Math.max(value, 0));
       const style = { left: percent(left, width), top: percent(top, height), width: percent(right - left, width), height: percent(bottom - top, height) };
-      return h(`div.box.${pass.style}`, { style }, h("span", `${pass.number} ${pass.name}`));
+      return h(`div.box.${pass.style}`, { style }, h(top > height / 12 ? "span.above" : "span", `${pass.number} ${pass.name}`));
     });
     overlay.replaceChildren(...boxes);
     playhead.style.left = percent(video.currentTime, seconds);

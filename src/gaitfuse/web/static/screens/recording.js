@@ -9,7 +9,7 @@ const NEAREST = 3;
 
 function answered(pass, match) {
   if (match?.person) return { ...pass, match, name: match.person, style: "good" };
-  return { ...pass, match, name: "Unknown", style: pass.problem ? "none" : "warn" };
+  return { ...pass, match, ...(pass.problem ? { name: "Not judged", style: "none" } : { name: "Unknown", style: "warn" }) };
 }
 
 function edit(recording) {

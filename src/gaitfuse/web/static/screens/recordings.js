@@ -8,7 +8,7 @@ const PAGE = 20;
 
 function seen(matches) {
   const names = [...new Set(matches.map((match) => match.person).filter(Boolean))];
-  const unknown = matches.filter((match) => !match.person).length;
+  const unknown = matches.filter((match) => !match.person && match.walks).length;
   return [names.map((name) => h("span.chip.good", name)), unknown > 0 && h("span.chip.warn", `${unknown} unknown`)];
 }
 
@@ -21,7 +21,7 @@ function row(recording, matches) {
       isRead ? h("a.title", { href: link("recording", { id: recording.id }) }, recording.name) : h("strong", recording.name),
       h("p.quiet", isRead ? describe(recording) : "Looking for walkers…"),
     ),
-    h("div.chips", recording.passes === 0 ? h("span.chip", "Nobody walks") : seen(matches ?? [])),
+    h("div.chips", isRead && !recording.walks ? h("span.chip", "Nobody walks") : seen(matches ?? [])),
     button("Remove", () => removeRecording(recording), "small", { "aria-label": `Remove ${recording.name}` }),
   );
 }
@@ -32,7 +32,7 @@ export default function recordings() {
   const labels = h(
     "div.stack",
     cameraField("", "Named cameras recognise far more people."),
-    field("Who really walks (optional)", { name: "person", list: "person-names", maxlength: 200 }, "Only for measuring error rates."),
+    field("Who really walks (optional)", { name: "person", list: "person-names", maxlength: 200 }, "For error rates, if each shows one person."),
   );
   const values = () => Object.fromEntries([...labels.querySelectorAll("input")].map((input) => [input.name, input.value]));
   const exportLink = h("a.button", { href: address("/matches.csv"), download: true, hidden: true }, "Export CSV");
@@ -54,7 +54,7 @@ export default function recordings() {
       for (const { id, passes } of all.slice(0, limit)) {
         if (!passes || !people.length || !list.isConnected) continue;
         const matches = await get("/matches", { recording: id }).catch((error) => (error.status === 404 ? [] : Promise.reject(error)));
-        answers[id] = matches.map(({ person }) => ({ person }));
+        answers[id] = matches.map(({ person, walks }) => ({ person, walks }));
         show();
       }
     },
