@@ -23,13 +23,19 @@ import pytest
 from conftest import base_dependencies
 from helpers import masks_of, write_images
 from playwright.sync_api import expect, sync_playwright
+from starlette.applications import Starlette
+from starlette.testclient import TestClient
 from test_reports import QUIET
 from web_helpers import HOSTILE, array_file, mask_files, serving
 
 from gaitfuse import Gallery, Walk
 from gaitfuse.api.coverage import direction
+from gaitfuse.api.read import Reader
+from gaitfuse.api.recordings import RecordedPass
 from gaitfuse.simulation.walkers import simulate_person
+from gaitfuse.web.app import create_app
 from gaitfuse.web.guard import Guard
+from gaitfuse.web.workspace import Workspace
 
 expect.set_options(timeout=60_000)
 LIMIT_MB = 5
@@ -141,9 +147,6 @@ def test_other_hosts_and_origins_are_refused_even_with_the_token(server, headers
 
 
 def test_the_token_on_the_browsers_command_line_works_once():
-    from starlette.applications import Starlette
-    from starlette.testclient import TestClient
-
     guard = Guard(Starlette())
     client, address = TestClient(guard, "http://127.0.0.1", follow_redirects=False), f"/?token={guard.launch_token()}"
     assert client.get(address).headers["location"] == f"/?token={guard.token}"
@@ -304,11 +307,26 @@ def test_refusals_say_what_to_mend(server, walks):
 
 
 def test_warnings_reach_the_job_that_caused_them(server, walk):
-    files = mask_files(walk) | {"20.png": mask_files(replace(walk, silhouettes=0 * walk.silhouettes))["20.png"]}
-    doubtful, clean = server.add(files, name="gap"), server.add(mask_files(walk))
+    short = dict(islice(mask_files(walk).items(), 5))
+    doubtful, clean = server.add(short, name="short"), server.add(mask_files(walk))
     (warning,) = server.get(f"/recordings/{doubtful}")["warnings"]
-    assert warning.startswith("gap: ")
+    assert warning.startswith("short: only 5 frames")
     assert server.get(f"/recordings/{clean}")["warnings"] == []
+
+
+def test_a_recordings_label_is_not_given_to_a_bystander(side_walks, tmp_path):
+    gallery = Gallery.open(tmp_path / "people.db", "gei")
+    gallery.enroll("Ada", side_walks[0][0])
+    workspace = Workspace(gallery, Reader(), tmp_path, 0)
+    recording = workspace.new_recording(person="Ada")
+    together = [replace(walks[1], source="hall.mp4", track=track) for track, walks in enumerate(side_walks[:2], 1)]
+    recording.passes = [RecordedPass(walk.track, [walk]) for walk in together]
+    workspace.add(recording)
+    client = TestClient(create_app(workspace))
+    assert "hall.mp4: seems to show several people" in client.post("/api/test", json={}).json()["error"]
+    client.patch(f"/api/recordings/{recording.id}/passes/2", json={"person": "Visitor"})
+    client.get(f"/api/jobs/{client.post('/api/test', json={}).json()['id']}?wait=60")
+    assert list(client.get("/api/test").json()["people"]) == ["Ada", "Visitor"]
 
 
 def test_the_command_needs_either_a_gallery_or_the_demo(cli, tmp_path):
@@ -452,9 +470,8 @@ def test_a_person_from_enrolment_to_forgetting(server, opened, side_walks, tmp_p
     dialog.get_by_label("Name").fill("Ada")
     press(dialog, "Rename")
     expect(page.locator("h1")).to_have_text("Ada")
-    assert [server.get(f"/recordings/{each['id']}/passes")[0]["person"] for each in server.get("/recordings")].count(
-        "Ada"
-    ) == 1
+    labels = {server.get(f"/recordings/{each['id']}/passes")[0]["person"] for each in server.get("/recordings")}
+    assert labels == {"Ada", ""}
     expect(page.locator(".walk")).to_have_count(2)
     press(page.locator(".walk").first, "Remove walk")
     press(dialog, "Remove")

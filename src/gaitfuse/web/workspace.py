@@ -105,10 +105,13 @@ class Workspace:
         return self._recordings.get(key)
 
     def new_recording(self, camera: str = "", person: str = "") -> Recording:
-        """With an empty folder. It is not listed until `read` is called."""
+        """With an empty folder. It is not listed until it is added or read."""
         recording = Recording(self._folder / secrets.token_hex(8), camera=camera, person=person)
         recording.folder.mkdir()
         return recording
+
+    def add(self, recording: Recording) -> None:
+        self._recordings[recording.id] = recording
 
     def read(self, recording: Recording, path: Path) -> None:
         """Start to read an upload. If that fails or is cancelled, the recording is removed."""
@@ -121,7 +124,8 @@ class Workspace:
             recording.frames = partial(video_frames, path) if has_video else None
             recording.passes = passes
 
-        recording.read_job, self._recordings[recording.id] = job, recording
+        recording.read_job = job
+        self.add(recording)
         self.jobs.start(job, work, path.parent)
 
     def prepare_playback(self, recording: Recording) -> Job:
@@ -174,7 +178,7 @@ class Workspace:
             recording = self.new_recording(simulated.camera)
             recording.name, recording.passes, recording.frames = simulated.name, simulated.passes, simulated.frames
             recording.labels = dict(enumerate(simulated.people, 1))
-            self._recordings[recording.id] = recording
+            self.add(recording)
 
     def close(self) -> None:
         self.jobs.close()
