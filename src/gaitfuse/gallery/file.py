@@ -87,6 +87,10 @@ class GalleryFile:
         with transaction(self.path):
             pass
 
+    def revision(self) -> str:
+        with transaction(self.path) as db:
+            return hashlib.sha256(repr((read_revision(db, self.path), read_last_number(db))).encode()).hexdigest()[:16]
+
     def counts(self) -> dict[str, int]:
         """Each person's number of walks."""
         spelling, counts = Spellings(), Counter[str]()

@@ -84,6 +84,10 @@ class Gallery:
         """Why this gallery's model cannot judge the walk, or None."""
         return self._encoder.assess(walk).problem
 
+    def revision(self) -> str:
+        """Text that changes when any program changes the people, walks, cameras or thresholds. Empty with no file."""
+        return "" if is_missing(self._file.path) else self._file.revision()
+
     def people(self) -> list[str]:
         return [] if is_missing(self._file.path) else list(self._file.counts())
 

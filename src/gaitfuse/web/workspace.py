@@ -84,15 +84,12 @@ class Workspace:
         self._recordings: dict[str, Recording] = {}
         self._walks, self._people = Cached[list[EnrolledWalk]](), Cached[list[Coverage]]()
 
-    def revision(self) -> str:
-        return str(self.gallery.path.stat().st_mtime_ns) if self.gallery.path.exists() else ""
-
     def walks(self) -> list[EnrolledWalk]:
-        revision = self.revision()
+        revision = self.gallery.revision()
         return self._walks.get(revision, lambda: self.gallery.walks() if revision else [])
 
     def people(self) -> list[Coverage]:
-        return self._people.get(self.revision(), lambda: coverage(self.walks()))
+        return self._people.get(self.gallery.revision(), lambda: coverage(self.walks()))
 
     def require_people(self) -> None:
         if not self.people():
@@ -149,7 +146,7 @@ class Workspace:
         gallery, camera, passes = self.gallery, recording.camera, recording.passes
         if passes is None:
             raise GaitfuseError(f"{recording.name}: is still being read")
-        key = self.revision(), gallery.false_names, camera
+        key = self.gallery.revision(), gallery.false_names, camera
         return recording.matches.get(key, lambda: [each.identify(gallery, camera) for each in passes])
 
     def relabel(self, person: str, name: str) -> None:

@@ -37,7 +37,7 @@ def get_status(workspace: Current) -> Status:
         gallery=workspace.gallery.path.name,
         simulated=workspace.simulated,
         max_upload_bytes=workspace.max_upload_bytes,
-        revision=workspace.revision(),
+        revision=workspace.gallery.revision(),
         jobs=[JobStatus.model_validate(job) for job in workspace.jobs.all()],
     )
 

@@ -54,7 +54,7 @@ class Settings(Schema):
 @router.get("/cameras")
 def list_cameras(workspace: Current) -> Cameras:
     """Each camera, with what there is to adapt on and what has been learnt."""
-    last, people = workspace.last_adaptation.peek(workspace.revision()), workspace.people()
+    last, people = workspace.last_adaptation.peek(workspace.gallery.revision()), workspace.people()
     statuses = (last or workspace.gallery.cameras()).cameras if people else []
     spelling, recorded = Spellings(), Counter[str]()
     enrolled = Counter(spelling(camera) for person in people for camera in person.cameras)
@@ -88,7 +88,7 @@ def adapt(workspace: Current, request: AdaptationRequest) -> JobStatus:
 
     def work() -> None:
         summary = workspace.gallery.adapt(walks, reset=request.reset)
-        workspace.last_adaptation.put(workspace.revision(), summary)
+        workspace.last_adaptation.put(workspace.gallery.revision(), summary)
 
     job = workspace.jobs.start(Job("Adapting to the cameras", "gallery"), work, workspace.gallery.path.parent)
     return JobStatus.model_validate(job)
@@ -123,7 +123,7 @@ def start_test(workspace: Current, selection: Selection) -> JobStatus:
         raise GaitfuseError("No recording says who really walks in it; label some passes first")
 
     def work() -> None:
-        revision = workspace.revision()
+        revision = workspace.gallery.revision()
         rates = workspace.gallery.test(with_progress(walks, "testing", len(walks)), no_walk=no_walk)
         workspace.last_test.put(revision, rates)
 
@@ -134,7 +134,7 @@ def start_test(workspace: Current, selection: Selection) -> JobStatus:
 @router.get("/test")
 def get_test(workspace: Current) -> ErrorRates | None:
     """The last test's result, or null if there is none or the gallery has changed since."""
-    return workspace.last_test.peek(workspace.revision())
+    return workspace.last_test.peek(workspace.gallery.revision())
 
 
 @router.get("/settings")
