@@ -316,7 +316,7 @@ def test_warnings_reach_the_job_that_caused_them(server, walk):
 
 def test_a_recordings_label_is_not_given_to_a_bystander(side_walks, tmp_path):
     gallery = Gallery.open(tmp_path / "people.db", "gei")
-    gallery.enroll("Ada", side_walks[0][0])
+    gallery.enroll("Ada", side_walks[0][0], chosen=True)
     workspace = Workspace(gallery, Reader(), tmp_path, 0)
     recording = workspace.new_recording(person="Ada")
     together = [replace(walks[1], source="hall.mp4", track=track) for track, walks in enumerate(side_walks[:2], 1)]
