@@ -24,7 +24,7 @@ def source_digest(paths: Iterable[Path]) -> str:
 def open_cached(path: Path) -> OnnxSession | None:
     """None if the file is missing or damaged."""
     with suppress(Exception):
-        return OnnxSession(path)
+        return OnnxSession(path, keep_memory=False)
     return None
 
 
@@ -39,4 +39,4 @@ def cached_session(path: Path, make: Callable[[], bytes]) -> OnnxSession:
     if session := open_cached(path):
         return session
     keep(path, content := make())
-    return open_cached(path) or OnnxSession(content)
+    return open_cached(path) or OnnxSession(content, keep_memory=False)

@@ -22,11 +22,12 @@ def disable_onnx_telemetry() -> None:
 class OnnxSession:
     """Give a user's model as bytes, so that it cannot name other files to read. A path takes less memory.
 
+    A network with small tensors need not `keep_memory` between runs, and other work can then use it.
     ONNX Runtime's errors share no class but `Exception`.
     """
 
-    def __init__(self, model: bytes | Path) -> None:
-        self._model = model
+    def __init__(self, model: bytes | Path, *, keep_memory: bool = True) -> None:
+        self._model, self._keep_memory = model, keep_memory
         self._session: Any = None
         session = self._opened()
         self.metadata: dict[str, str] = session.get_modelmeta().custom_metadata_map
@@ -47,6 +48,7 @@ class OnnxSession:
             onnxruntime.disable_telemetry_events()
             options = onnxruntime.SessionOptions()
             options.intra_op_num_threads, options.log_severity_level = usable_cores(), 4
+            options.enable_cpu_mem_arena = options.enable_mem_pattern = self._keep_memory
             # Between runs, spinning threads would take the cores from decoding and from the other networks.
             options.add_session_config_entry("session.force_spinning_stop", "1")
             self._session = onnxruntime.InferenceSession(self._model, options, ["CPUExecutionProvider"])
