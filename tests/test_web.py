@@ -28,10 +28,11 @@ from starlette.testclient import TestClient
 from test_reports import QUIET
 from web_helpers import HOSTILE, array_file, mask_files, serving
 
-from gaitfuse import Gallery, Walk
+from gaitfuse import Gallery, Recognizer, Walk
 from gaitfuse.api.coverage import direction
 from gaitfuse.api.read import Reader
 from gaitfuse.api.recordings import RecordedPass
+from gaitfuse.inference.recognizer import MeanSilhouette
 from gaitfuse.simulation.walkers import simulate_person
 from gaitfuse.web.app import create_app
 from gaitfuse.web.guard import Guard
@@ -315,9 +316,8 @@ def test_warnings_reach_the_job_that_caused_them(server, walk):
 
 
 def test_a_recordings_label_is_not_given_to_a_bystander(side_walks, tmp_path):
-    gallery = Gallery.open(tmp_path / "people.db", "gei")
-    gallery.enroll("Ada", side_walks[0][0], chosen=True)
-    workspace = Workspace(gallery, Reader(), tmp_path, 0)
+    workspace = Workspace(tmp_path / "people.db", Recognizer.load("gei"), Reader(), tmp_path, 0)
+    workspace.gallery.enroll("Ada", side_walks[0][0], chosen=True)
     recording = workspace.new_recording(person="Ada")
     together = [replace(walks[1], source="hall.mp4", track=track) for track, walks in enumerate(side_walks[:2], 1)]
     recording.passes = [RecordedPass(walk.track, [walk]) for walk in together]
@@ -327,6 +327,27 @@ def test_a_recordings_label_is_not_given_to_a_bystander(side_walks, tmp_path):
     client.patch(f"/api/recordings/{recording.id}/passes/2", json={"person": "Visitor"})
     client.get(f"/api/jobs/{client.post('/api/test', json={}).json()['id']}?wait=60")
     assert list(client.get("/api/test").json()["people"]) == ["Ada", "Visitor"]
+
+
+def test_a_walk_is_embedded_once_until_something_is_erased(side_walks, tmp_path):
+    embedded = []
+
+    class Counting(MeanSilhouette):
+        def embed(self, walks):
+            embedded.extend(walks := list(walks))
+            return super().embed(walks)
+
+    (ada, probe), (bo, _), _ = side_walks
+    workspace = Workspace(tmp_path / "people.db", Recognizer(Counting()), Reader(), tmp_path, 0)
+    recording = workspace.new_recording()
+    recording.passes = [RecordedPass(1, [probe])]
+    for count, (person, walk) in enumerate({"Ada": ada, "Bo": bo}.items(), 1):
+        workspace.gallery.enroll(person, walk, chosen=True)
+        assert len(workspace.matches(recording)[0].candidates) == count
+    assert len(embedded) == 3
+    workspace.remove(recording)
+    workspace.gallery.identify(probe)
+    assert len(embedded) == 4
 
 
 def test_the_command_needs_either_a_gallery_or_the_demo(cli, tmp_path):

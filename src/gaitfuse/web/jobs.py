@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from gaitfuse.errors import GaitfuseError, JobCancelled
 from gaitfuse.progress import Progress, on_progress
@@ -80,7 +80,7 @@ class Jobs:
 
     def __init__(self) -> None:
         self._jobs: dict[str, Job] = {}
-        self._queues: dict[Queue, ThreadPoolExecutor] = {}
+        self._queues = {queue: ThreadPoolExecutor(1) for queue in get_args(Queue)}
         self._lock = threading.Lock()
 
     def start(self, job: Job, work: Callable[[], object], folder: Path) -> Job:
@@ -88,7 +88,7 @@ class Jobs:
             for old in [each for each in self._jobs.values() if each.ended.is_set()][:-_MAX_ENDED_JOBS]:
                 del self._jobs[old.id]
             self._jobs[job.id] = job
-            self._queues.setdefault(job.queue, ThreadPoolExecutor(1)).submit(job.run, work, folder)
+            self._queues[job.queue].submit(job.run, work, folder)
         return job
 
     def get(self, key: str) -> Job | None:

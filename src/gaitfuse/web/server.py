@@ -13,7 +13,6 @@ import uvicorn
 
 from gaitfuse.api.read import Reader
 from gaitfuse.errors import wrap_errors
-from gaitfuse.gallery.gallery import Gallery
 from gaitfuse.inference.recognizer import Recognizer
 from gaitfuse.web.app import create_app
 from gaitfuse.web.guard import Guard
@@ -40,8 +39,8 @@ def serve(
         if signal.getsignal(getattr(signal, name)) is signal.SIG_DFL:
             signal.signal(getattr(signal, name), signal.default_int_handler)
     with suppress(KeyboardInterrupt), _listen(port) as listener, private_folder() as folder, route_warnings():
-        people = Gallery.open(gallery or folder / "demo.db", recognizer)
-        with closing(Workspace(people, reader, folder, max_upload_bytes)) as workspace:
+        workspace = Workspace(gallery or folder / "demo.db", recognizer, reader, folder, max_upload_bytes)
+        with closing(workspace):
             if gallery is None:
                 workspace.simulate()
             guard = Guard(create_app(workspace))

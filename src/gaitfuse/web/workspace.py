@@ -10,6 +10,7 @@ from typing import Generic, TypeVar
 
 from gaitfuse.api.coverage import Coverage, coverage
 from gaitfuse.api.demo_site import simulate_site
+from gaitfuse.api.embedding_cache import CachingRecognizer
 from gaitfuse.api.read import Reader
 from gaitfuse.api.recordings import RecordedPass, read_passes
 from gaitfuse.errors import GaitfuseError
@@ -17,6 +18,7 @@ from gaitfuse.gallery.error_rates import ErrorRates
 from gaitfuse.gallery.file import EnrolledWalk
 from gaitfuse.gallery.gallery import Gallery
 from gaitfuse.gallery.results import AdaptationSummary, Match
+from gaitfuse.inference.recognizer import Recognizer
 from gaitfuse.names import name_key
 from gaitfuse.video.front_end import is_video
 from gaitfuse.web.jobs import Job, Jobs
@@ -77,8 +79,12 @@ class Recording:
 class Workspace:
     """It is safe to share between threads."""
 
-    def __init__(self, gallery: Gallery, reader: Reader, folder: Path, max_upload_bytes: int) -> None:
-        self.gallery, self.max_upload_bytes, self.jobs, self.simulated = gallery, max_upload_bytes, Jobs(), False
+    def __init__(
+        self, gallery: Path, recognizer: Recognizer, reader: Reader, folder: Path, max_upload_bytes: int
+    ) -> None:
+        self._recognizer = CachingRecognizer(recognizer)
+        self.gallery = Gallery.open(gallery, self._recognizer)
+        self.max_upload_bytes, self.jobs, self.simulated = max_upload_bytes, Jobs(), False
         self.last_test, self.last_adaptation = Cached[ErrorRates](), Cached[AdaptationSummary]()
         self._reader, self._folder, self._lock = reader, folder, threading.Lock()
         self._recordings: dict[str, Recording] = {}
@@ -116,7 +122,7 @@ class Workspace:
         job = Job(f"Reading {recording.name}", "videos" if has_video else "masks", partial(self._delete, recording))
 
         def work() -> None:
-            passes = read_passes(path, recording.name, self._reader, self.gallery.recognizer)
+            passes = read_passes(path, recording.name, self._reader, self._recognizer)
             job.check_cancelled()
             recording.frames = partial(video_frames, path) if has_video else None
             recording.passes = passes
@@ -151,6 +157,8 @@ class Workspace:
 
     def relabel(self, person: str, name: str) -> None:
         """Follow a person's change of name in the recordings. An empty `name` erases it."""
+        if not name:
+            self._recognizer.clear()
         for recording in self.recordings():
             recording.matches = Cached()
             if name_key(recording.person) == name_key(person):
@@ -167,6 +175,7 @@ class Workspace:
     def _delete(self, recording: Recording) -> None:
         self._recordings.pop(recording.id, None)
         recording.passes, recording.frames, recording.matches = None, None, Cached()
+        self._recognizer.clear()
         delete(recording.folder)
 
     def simulate(self) -> None:
