@@ -110,6 +110,19 @@ def test_someone_who_stands_is_listed_and_costs_little():
     assert calls[detect] <= 4 and calls[estimate] < 38 + 150 / 2
 
 
+def test_a_newcomer_is_followed_back_through_large_frames_that_had_to_wait():
+    def scene(image, t):
+        figure(image, 340, t, BLUE)
+        if t > 1.3:
+            figure(image, 60 * t, t, RED)
+
+    def enlarged(image):
+        return np.pad(image, ((0, 800), (0, 900), (0, 0)))
+
+    _, newcomer = tracks((seconds, enlarged(image)) for seconds, image in drawn(3, scene, rate=8))
+    assert newcomer.walks[0].seconds[0] == 1.375 and newcomer.crop.sum((0, 1)).argmax() == RED
+
+
 def test_an_empty_scene_with_noise_and_a_clock_is_seldom_searched():
     def scene(image, t):
         image[:] = random.integers(40, 56, image.shape, np.uint8)

@@ -354,6 +354,10 @@ def test_the_real_models_on_a_crowd():
     path = Path(os.environ.get("GAITFUSE_VTEST", "/usr/share/doc/opencv-doc/examples/data/vtest.avi"))
     if not path.exists():
         pytest.skip("vtest.avi is absent; Debian's opencv-doc has it")
-    for walk, boxes in islice(FrontEnd().sightings(path), 3):
+    with Video(path) as video:
+        found = list(FrontEnd().sightings((frame.seconds, frame.image) for frame in islice(video.frames(), 50)))
+    together = [walk for walk, _ in found if walk.seconds[0] < 3 and walk.seconds[1] > 4.5]
+    assert len(together) >= 2  # the pair who come in side by side
+    for walk, boxes in found:
         steps = np.linalg.norm(np.diff(boxes[:, :2] + boxes[:, 2:], axis=0), axis=1) / 2 / np.diff(walk.frames)
         assert len(walk) >= 10 and steps.max() < 25  # pixels a frame; another person would be a leap

@@ -26,7 +26,7 @@ from gaitfuse.reports.matches import MatchReport, in_time_order
 from gaitfuse.reports.matches_csv import matches_csv
 from gaitfuse.reports.tracks_text import answer
 from gaitfuse.scoring.thresholds import FALSE_NAMES, check_false_names
-from gaitfuse.video.front_end import is_video
+from gaitfuse.video.file_types import is_video
 from gaitfuse.video.tracks import Track
 from gaitfuse.walk import Walk, iter_walks
 

@@ -98,7 +98,7 @@ def identify(
     from gaitfuse.api.people import identify
     from gaitfuse.files import refuse_to_overwrite
     from gaitfuse.reports.tracks_text import matches_text
-    from gaitfuse.video.front_end import VIDEO_SUFFIXES
+    from gaitfuse.video.file_types import VIDEO_SUFFIXES
 
     refuse_to_overwrite(annotate, overwrite, VIDEO_SUFFIXES)
     refuse_to_overwrite(report, overwrite, [".html"])

@@ -15,7 +15,8 @@ from gaitfuse.errors import GaitfuseError, NoWalkError, combine_failures
 from gaitfuse.io.entries import Entry, Listing, ReadOptions
 from gaitfuse.progress import with_progress
 from gaitfuse.threads import prefetch_map, usable_cores
-from gaitfuse.video.front_end import FrontEnd, is_video
+from gaitfuse.video.file_types import is_video
+from gaitfuse.video.front_end import FrontEnd
 from gaitfuse.video.read_ahead import read_together
 
 _TRIAL = 50  # if this many sources fail from the start, the cause is the options and not the files

@@ -14,6 +14,7 @@ T = TypeVar("T")
 
 MAX_SIDE = 8192
 WORKING_SIDE = 1920
+_MAX_UNCOMPRESSED_PIXELS = 1280 * 960
 
 
 class Frame:
@@ -27,7 +28,8 @@ class Frame:
         size: tuple[int, int],
         scale: float,
     ) -> None:
-        self.number, self._image = number, image
+        self.number, self._source = number, image
+        self._image: np.ndarray | None = None
         self.seconds = seconds
         """It always increases."""
         self.size = size
@@ -38,9 +40,20 @@ class Frame:
     @property
     def image(self) -> np.ndarray:
         """uint8 RGB (height, width, 3)."""
-        if callable(self._image):
-            self._image = self._image()
+        if self._image is None:
+            self._image = self._source() if callable(self._source) else self._source
         return self._image
+
+    def release(self) -> None:
+        """Keep only the decoder's picture, which is usually half of the image's size, until it is used again."""
+        self._image = None
+
+    def compress(self) -> None:
+        """Hold a large frame as a JPEG, for when it must wait and will probably not be used again."""
+        if self.size[0] * self.size[1] > _MAX_UNCOMPRESSED_PIXELS:
+            data = cv2.imencode(".jpg", self.image, [cv2.IMWRITE_JPEG_QUALITY, 95])[1]
+            self._source = lambda: np.asarray(cv2.imdecode(data, cv2.IMREAD_COLOR))
+        self.release()
 
 
 def limit_rate(timed: Iterable[tuple[float, T]], max_fps: float) -> Iterator[tuple[int, float, T]]:

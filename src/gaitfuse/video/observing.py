@@ -74,11 +74,12 @@ def observe_box(frame: Frame, box: np.ndarray) -> Observation:
     middle = np.zeros((_COLOUR_CROP, _COLOUR_CROP), np.uint8)
     middle[:, _COLOUR_CROP // 2 - 3 : _COLOUR_CROP // 2 + 3] = 1
     colours = _clothes_colours(frame.image, square, middle, _COLOUR_CROP * _CLOTHES_BANDS)
-    at_side, problem = _is_at_side(body, frame), "small" if body.height < MIN_HEIGHT else "unclear"
+    at_side = _is_at_side(body, frame)
+    problem: Problem = "small" if body.height < MIN_HEIGHT else "unclear"
     if at_side or box[1] < 2 or box[3] > frame.size[1] - 2:
         problem = "cut off"
     centre = (box[:2] + box[2:]) / 2
-    return Observation(frame.number, frame.seconds, frame.scale, body, centre, None, colours, at_side, problem)  # type: ignore[arg-type]
+    return Observation(frame.number, frame.seconds, frame.scale, body, centre, None, colours, at_side, problem)
 
 
 def _is_at_side(body: Body, frame: Frame) -> bool:

@@ -13,9 +13,10 @@ _MIN_WALK_FRAMES = 5
 _MAX_GAP_SECONDS = 0.35
 _MIN_ANKLE_SWING = 0.011  # of the body's height
 _MIN_LEG_CHANGE = 0.15  # of the legs' area
+_MAX_WIDTH = 0.85  # of the body's height; the longest stride is less
 _MIN_HALF_STEPS = 3  # fewer are a turn on the spot, or a shift of weight
 _FACING_SHOULDERS = 0.18  # their width, over the body's height, in someone who faces the camera or faces away
-_NOSE, _SHOULDERS, _WRISTS, _ANKLES = [0], [5, 6], [9, 10], [15, 16]
+_NOSE, _SHOULDERS, _WRISTS, _HIPS, _ANKLES = [0], [5, 6], [9, 10], [11, 12], [15, 16]
 _FIRST_LEG_ROW = 40
 
 
@@ -49,14 +50,23 @@ def _usable_segments(observations: Sequence[Observation]) -> Iterator[list[Obser
 
 
 def _is_walking(segment: list[Observation]) -> np.ndarray:
-    """For each frame, whether the legs swing both just before it and just after, and a hand is below the head."""
+    """For each frame, whether the legs swing both just before it and just after, and the posture is a walker's."""
     fps = (len(segment) - 1) / (segment[-1].seconds - segment[0].seconds)
     window = min(max(round(STEP_SECONDS * fps), 3), len(segment))
     swinging = leg_activity(segment, window) > 1
+    is_upright = _has_walking_posture(segment)
+    return np.pad(swinging, (0, window - 1), "edge") & np.pad(swinging, (window - 1, 0), "edge") & is_upright
+
+
+def _has_walking_posture(segment: list[Observation]) -> np.ndarray:
+    """For each frame, whether the body is upright, and a hand is below the head. Missing joints rule nothing out."""
     keypoints = np.array([observation.body.keypoints for observation in segment])
-    wrists = keypoints[:, _WRISTS]
+    left, top, right, bottom = np.array([observation.body.box for observation in segment]).T
+    wrists, shoulders, hips = keypoints[:, _WRISTS], keypoints[:, _SHOULDERS], keypoints[:, _HIPS]
     hands_up = ((wrists[..., 1] < keypoints[:, _NOSE, 1]) & (wrists[..., 2] > 0)).all(1)
-    return np.pad(swinging, (0, window - 1), "edge") & np.pad(swinging, (window - 1, 0), "edge") & ~hands_up
+    across, down, _ = (hips - shoulders).mean(1).T
+    has_trunk = (shoulders[..., 2] > 0).all(1) & (hips[..., 2] > 0).all(1)
+    return ~hands_up & ~(has_trunk & (np.abs(across) > down)) & (right - left < _MAX_WIDTH * (bottom - top))
 
 
 def _count_half_steps(segment: list[Observation]) -> int:

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gaitfuse.errors import GaitfuseError
 from gaitfuse.video.bodies import Body, covered_share, hide_neighbours, iou, overlap, own_pixels, within
 from gaitfuse.video.changes import ChangeMap, has_moved
+from gaitfuse.video.detections import MIN_MATCH_IOU, checked_boxes, match_boxes, without_duplicates
 from gaitfuse.video.frames import Frame
 from gaitfuse.video.observing import MIN_HEIGHT, Observation, observe, observe_box
 from gaitfuse.video.pose_model import Person, Square
@@ -32,7 +32,6 @@ _MAX_LOST_SECONDS = 0.2
 _UNSEEN_SECONDS = 1.0  # for this long, someone who is lost is expected to go on as they did
 _DOUBTFUL_SECONDS = 0.2  # before two people are seen to cross
 _MAX_UNCONFIRMED_SECONDS = 4.5
-_MIN_MATCH_IOU, _DUPLICATE_IOU = 0.3, 0.75
 
 
 class _Search(NamedTuple):
@@ -63,12 +62,17 @@ class Tracker:
         for _, second in groupby(frames, lambda frame: frame.seconds // 1):
             is_overdue = bool(self._frames)
             for frame in second:
+                if self._frames:
+                    self._frames[-1].release()
                 self._frames.append(frame)
                 self._step(self._active(), frame)
             if not self._needs_detection():
                 yield self._end_round([])
             elif is_overdue or not self._active() or self._has_lost_someone():
                 yield self._end_round(self._detect())
+            else:
+                for frame in self._frames:
+                    frame.compress()
         if self._frames:
             yield self._end_round(self._detect())
 
@@ -170,8 +174,8 @@ class Tracker:
 
     def _detect(self) -> list[Tracklet]:
         frame, active = self._frames[-1], self._active()
-        boxes = _without_duplicates(_checked_boxes(self._find_people(frame.image)))
-        matches = _match(self._active_boxes(), boxes)
+        boxes = without_duplicates(checked_boxes(self._find_people(frame.image)))
+        matches = match_boxes(self._active_boxes(), boxes)
         for index, tracklet in enumerate(active):
             tracklet.missed_detections = 0 if index in matches else tracklet.missed_detections + 1
             tracklet.active = tracklet.missed_detections < 2
@@ -215,7 +219,7 @@ class Tracker:
             posed = []
             for tracklet, search, person in results:
                 found = person and _observe_apart(frame, search, person)
-                if person and found and iou(found.body.box, new[tracklet].box) > _MIN_MATCH_IOU:
+                if person and found and iou(found.body.box, new[tracklet].box) > MIN_MATCH_IOU:
                     tracklet.square, bodies[tracklet] = person.next_square, (found.body, found)
                     posed.append(tracklet)
         for tracklet, body in new.items():
@@ -233,6 +237,7 @@ class Tracker:
             earlier = [found for _, found in self._bodies[frame.number].values() if found]
             moving = [past for past in pasts.values() if past.active]
             self._step(moving, frame)
+            frame.release()
             for past in (past for past in moving if past.last.number == frame.number):
                 if not past.active and any(iou(past.last.body.box, each.body.box) > 0.5 for each in earlier):
                     past.observations.pop()  # it has run into an earlier tracklet, which may be this person's
@@ -251,7 +256,7 @@ class Tracker:
             for each in self._tracklets
             if not each.active
             and each.last.seconds < first.seconds
-            and iou(each.body_at(first.seconds).box, first.body.box) > _MIN_MATCH_IOU
+            and iou(each.body_at(first.seconds).box, first.body.box) > MIN_MATCH_IOU
         ]
         if newcomer.active and len(lost) == 1:
             self._tracklets.remove(lost[0])
@@ -284,32 +289,3 @@ def _may_be_swapped(covered: Body, other: Body) -> bool:
 def _observe_apart(frame: Frame, search: _Search, person: Person) -> Observation | None:
     own, neighbours = Body(search.expected.box, person.keypoints), within(search.square, search.neighbours)
     return observe(frame, search.square, own_pixels(person.mask, search.square, own, neighbours), person.keypoints)
-
-
-def _checked_boxes(found: np.ndarray) -> np.ndarray:
-    boxes = np.array(found, float) if len(found) else np.empty((0, 4))
-    if boxes.shape[1:] != (4,) or not np.isfinite(boxes).all():
-        raise GaitfuseError(f"`detector` must give (people, 4) finite left, top, right and bottom, not {boxes.shape}")
-    return boxes[(boxes[:, 2:] > boxes[:, :2]).all(1)]
-
-
-def _without_duplicates(boxes: np.ndarray) -> list[np.ndarray]:
-    """A detector may find a person twice, or their upper half too, which would pass for two people who overlap."""
-    kept: list[np.ndarray] = []
-    for box in sorted(boxes, key=lambda box: -box[3]):
-        is_upper_half = any(np.abs(box[:3] - whole[:3]).max() <= 0.1 * (whole[2] - whole[0]) for whole in kept)
-        if not is_upper_half and all(iou(box, other) < _DUPLICATE_IOU for other in kept):
-            kept.append(box)
-    return kept
-
-
-def _match(tracked: list[np.ndarray], detected: list[np.ndarray]) -> dict[int, int]:
-    """The index of each tracked box's detection, where it has one."""
-    scores = np.array([[iou(one, other) for other in detected] for one in tracked]).reshape(len(tracked), len(detected))
-    possible = scores > _MIN_MATCH_IOU
-    rows, columns = np.nonzero(possible)
-    if len(set(rows)) < len(rows) or len(set(columns)) < len(columns):
-        from scipy.optimize import linear_sum_assignment  # slow to import, and seldom needed
-
-        rows, columns = linear_sum_assignment(scores * possible, maximize=True)
-    return {int(row): int(column) for row, column in zip(rows, columns, strict=True) if possible[row, column]}
