@@ -7,13 +7,13 @@ from torch.nn import functional
 
 from gaitfuse.kernels import direct, winograd
 from gaitfuse.kernels.direct_gradients import gradients
-from gaitfuse.kernels.matmul import panel_width, whole_blocks
+from gaitfuse.kernels.matmul import panel_width, round_up_rows
 from gaitfuse.kernels.memory import allocate
 from gaitfuse.kernels.tensors import aligned, launch, workers
 from gaitfuse.kernels.vector import LANES
 
 _TRANSFORM = torch.from_numpy(winograd.KERNEL_TRANSFORM)
-_ABSENT = np.empty((0,) * 5, np.float32)
+_EMPTY = np.empty((0,) * 5, np.float32)
 
 
 def with_span(weight: Tensor) -> Tensor:
@@ -60,27 +60,31 @@ class PackedConv:
             self.fill(out, x, shortcut, (0, height))
         else:
             geometry = self.span, self.kernel, self.stride
-            launch(direct.convolve, x, self.weights, *self._finish(shortcut), out, *geometry, workers())
+            launch(direct.convolve, x, self.weights, *self._epilogue(shortcut), out, *geometry, workers())
         return out
 
     def fill(
         self, out: np.ndarray, x: np.ndarray, shortcut: np.ndarray | None, rows: tuple[int, int], channel: int = 0
     ) -> None:
         """Convolve a band of rows by Winograd's method into `out`, from `channel` on."""
-        launch(winograd.convolve, x, self.weights, *self._finish(shortcut), out, *rows, channel, workers())
+        launch(winograd.convolve, x, self.weights, *self._epilogue(shortcut), out, *rows, channel, workers())
 
-    def _finish(self, shortcut: np.ndarray | None) -> tuple[np.ndarray, np.ndarray, float]:
-        return self.bias, _ABSENT if shortcut is None else shortcut, self.slope
+    def _epilogue(self, shortcut: np.ndarray | None) -> tuple[np.ndarray, np.ndarray, float]:
+        return self.bias, _EMPTY if shortcut is None else shortcut, self.slope
 
 
 def winograd_weight_gradient(x: np.ndarray, gradient: np.ndarray, span: int, rows: tuple[int, int]) -> Tensor:
     """(output, input, span, 3, 3), from a band of rows."""
     inputs, outputs = x.shape[4], gradient.shape[4]
     width = panel_width(outputs)
-    shares = allocate(workers(), outputs // width, winograd.POINTS, whole_blocks(span * inputs), width)
-    torch.from_numpy(shares).zero_()
-    launch(winograd.weight_gradient, x, gradient, *rows, span, shares)
-    taps = (_TRANSFORM.T @ torch.from_numpy(shares).flatten(3)).sum(0).unflatten(2, (-1, width))[:, :, : span * inputs]
+    partial_sums = allocate(workers(), outputs // width, winograd.POINTS, round_up_rows(span * inputs), width)
+    torch.from_numpy(partial_sums).zero_()
+    launch(winograd.weight_gradient, x, gradient, *rows, span, partial_sums)
+    taps = (
+        (_TRANSFORM.T @ torch.from_numpy(partial_sums).flatten(3))
+        .sum(0)
+        .unflatten(2, (-1, width))[:, :, : span * inputs]
+    )
     return taps.reshape(-1, 3, 3, span, inputs, width).permute(0, 5, 4, 3, 1, 2).flatten(0, 1)
 
 
@@ -97,8 +101,8 @@ def direct_gradients(
     width, depth = panel_width(outputs), kernel * kernel * inputs
     taps = weight.permute(0, 2, 3, 1).flatten(1)
     transposed = aligned(taps.unflatten(1, (-1, panel_width(inputs) if to_x else 1)).transpose(0, 1))
-    back = allocate(*x.shape) if to_x else _ABSENT
-    shares = allocate(workers(), outputs // width, whole_blocks(depth), width)
-    launch(gradients, x, gradient, transposed, kernel, stride, back, shares)
-    to_taps = torch.from_numpy(shares).sum(0)[:, :depth].mT.reshape(outputs, kernel, kernel, inputs)
+    back = allocate(*x.shape) if to_x else _EMPTY
+    partial_sums = allocate(workers(), outputs // width, round_up_rows(depth), width)
+    launch(gradients, x, gradient, transposed, kernel, stride, back, partial_sums)
+    to_taps = torch.from_numpy(partial_sums).sum(0)[:, :depth].mT.reshape(outputs, kernel, kernel, inputs)
     return back if to_x else None, to_taps.permute(0, 3, 1, 2)

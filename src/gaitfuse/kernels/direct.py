@@ -4,7 +4,7 @@ import numpy as np
 from numba import prange
 
 from gaitfuse.jit import jit
-from gaitfuse.kernels.matmul import ROWS, multiply, piece, scratch, share_of
+from gaitfuse.kernels.matmul import ROWS, leaf_jit, multiply, scratch, worker_range
 from gaitfuse.kernels.vector import LANES, load, maximum, splat, store
 
 BLOCK = 96
@@ -13,12 +13,12 @@ Geometry = tuple[int, int, int]
 
 
 @jit()
-def padded(clip: np.ndarray, moment: int, geometry: Geometry, frames: np.ndarray) -> None:
-    """The frames under the kernel at one moment, with a border of zeros, so that patches need no checks."""
+def pad_frames(clip: np.ndarray, time_step: int, geometry: Geometry, frames: np.ndarray) -> None:
+    """The frames under the kernel at one time_step, with a border of zeros, so that patches need no checks."""
     (span, kernel, _), (time, height, width, channels) = geometry, clip.shape
     border, line = kernel // 2, width * channels
     for tap in range(span):
-        source = moment + tap - span // 2
+        source = time_step + tap - span // 2
         for row in range(height):
             at = ((tap * (height + 2 * border) + row + border) * (width + 2 * border) + border) * channels
             target = frames[at : at + line]
@@ -30,11 +30,11 @@ def padded(clip: np.ndarray, moment: int, geometry: Geometry, frames: np.ndarray
                 target[:] = 0
 
 
-@piece
+@leaf_jit
 def gather_patches(
     frames: np.ndarray, shape: tuple[int, ...], geometry: Geometry, pixels: tuple[int, int], patches: np.ndarray
 ) -> None:
-    """(pixel, span · kernel · kernel · channel). Copies go by whole vectors; the next copy mends the overshoot."""
+    """(pixel, span · kernel · kernel · channel). Copies go by whole vectors; the next one overwrites the excess."""
     (span, kernel, stride), (_, _, height, width, channels) = geometry, shape
     across, run = (width + stride - 1) // stride, kernel * channels
     line = (width + kernel - 1) * channels
@@ -49,17 +49,17 @@ def gather_patches(
         row, column = (row, column + 1) if column + 1 < across else (row + 1, 0)
 
 
-@piece
+@leaf_jit
 def _write_outputs(
     products: np.ndarray,
     pixels: tuple[int, int],
     first_channel: int,
     width: int,
-    finish: tuple[np.ndarray, np.ndarray, float],
+    epilogue: tuple[np.ndarray, np.ndarray, float],
     out: np.ndarray,
 ) -> None:
-    (bias, shortcut, slope), depth = finish, out.shape[4]
-    flat, added, below_zero = out.reshape(-1), shortcut.reshape(-1), splat(slope)
+    (bias, shortcut, slope), depth = epilogue, out.shape[4]
+    flat, added, negative_slope = out.reshape(-1), shortcut.reshape(-1), splat(slope)
     for channel in range(first_channel, min(first_channel + width, depth), LANES):
         for pixel in range(*pixels):
             at, place = (pixel - pixels[0]) * width + channel - first_channel, pixel * depth + channel
@@ -67,7 +67,7 @@ def _write_outputs(
                 value = load(products, at) + load(bias, channel)
                 if len(added):
                     value = value + load(added, place)
-                store(flat, place, maximum(value, below_zero * value))
+                store(flat, place, maximum(value, negative_slope * value))
             else:
                 for lane in range(depth - channel):
                     one = products[at + lane] + bias[channel + lane] + (added[place + lane] if len(added) else 0)
@@ -82,11 +82,11 @@ def workspace(x: np.ndarray, geometry: Geometry) -> tuple[np.ndarray, np.ndarray
 
 
 @jit()
-def _convolve_share(
+def _convolve_range(
     x: np.ndarray,
     weights: np.ndarray,
     geometry: Geometry,
-    finish: tuple[np.ndarray, np.ndarray, float],
+    epilogue: tuple[np.ndarray, np.ndarray, float],
     out: np.ndarray,
     pixels: tuple[int, int],
 ) -> None:
@@ -96,7 +96,7 @@ def _convolve_share(
         if geometry[0] == geometry[1] == 1 and x.shape[4] % LANES == 0:  # no border, and no overshoot
             frames = x[frame // time, frame % time].reshape(-1)
         else:
-            padded(x[frame // time], frame % time, geometry, frames)
+            pad_frames(x[frame // time], frame % time, geometry, frames)
         start, end = frame * area, min((frame + 1) * area, pixels[1])
         for first in range(max(start, pixels[0]), end, BLOCK):
             last = min(first + BLOCK, end)
@@ -104,7 +104,7 @@ def _convolve_share(
             for panel in range(panels):
                 starts = (0, panel * depth * width, 0)
                 multiply(patches, weights, products, starts, (depth, 1), (last - first, depth, width), False)
-                _write_outputs(products, (first, last), panel * width, width, finish, out)
+                _write_outputs(products, (first, last), panel * width, width, epilogue, out)
 
 
 @jit(parallel=True)
@@ -122,5 +122,5 @@ def convolve(
 ) -> None:
     """As `winograd.convolve`, with weights of (panel, span · kernel · kernel · input, panel width)."""
     for worker in prange(workers):
-        pixels = share_of(out.size // out.shape[4], np.intp(worker), workers)
-        _convolve_share(x, weights, (span, kernel, stride), (bias, shortcut, slope), out, pixels)
+        pixels = worker_range(out.size // out.shape[4], np.intp(worker), workers)
+        _convolve_range(x, weights, (span, kernel, stride), (bias, shortcut, slope), out, pixels)

@@ -4,12 +4,12 @@ import numpy as np
 from numba import prange
 
 from gaitfuse.jit import jit
-from gaitfuse.kernels.direct import BLOCK, Geometry, gather_patches, padded, workspace
-from gaitfuse.kernels.matmul import multiply, piece, scratch
+from gaitfuse.kernels.direct import BLOCK, Geometry, gather_patches, pad_frames, workspace
+from gaitfuse.kernels.matmul import leaf_jit, multiply, scratch
 from gaitfuse.kernels.vector import LANES, load, store
 
 
-@piece
+@leaf_jit
 def _as_panels(gradient: np.ndarray, pixels: tuple[int, int], width: int, panels: np.ndarray) -> None:
     """One frame's (pixel, output) as (panel, `BLOCK`, width)."""
     outputs = gradient.shape[2]
@@ -19,7 +19,7 @@ def _as_panels(gradient: np.ndarray, pixels: tuple[int, int], width: int, panels
             store(panels, start + (pixel - pixels[0]) * width, load(gradient, pixel * outputs + channel))
 
 
-@piece
+@leaf_jit
 def _scatter(
     products: np.ndarray,
     pixels: tuple[int, int],
@@ -42,7 +42,7 @@ def _scatter(
 
 
 @jit()
-def _share(
+def _frame_gradients(
     x: np.ndarray,
     gradient: np.ndarray,
     weights: np.ndarray,
@@ -50,13 +50,13 @@ def _share(
     to_x: np.ndarray,
     to_weights: np.ndarray,
 ) -> None:
-    (_, kernel, stride), (panels, room, width), inputs = geometry, to_weights.shape, x.shape[4]
+    (_, kernel, stride), (panels, padded_depth, width), inputs = geometry, to_weights.shape, x.shape[4]
     (frames, patches), depth, area = workspace(x, geometry), kernel * kernel * inputs, gradient[0, 0, ..., 0].size
     outputs, across = weights.shape[1:]
     upstream, products = scratch(BLOCK * outputs), scratch(BLOCK * across)
     to_weights[:] = 0
     for frame in range(len(x)):
-        padded(x[frame], 0, geometry, frames)
+        pad_frames(x[frame], 0, geometry, frames)
         if len(to_x):
             to_x[frame].reshape(-1)[:] = 0
         for first in range(0, area, BLOCK):
@@ -64,7 +64,7 @@ def _share(
             gather_patches(frames, x.shape, geometry, pixels, patches)
             _as_panels(gradient[frame, 0], pixels, width, upstream)
             for panel in range(panels):
-                starts = (0, panel * BLOCK * width, panel * room * width)
+                starts = (0, panel * BLOCK * width, panel * padded_depth * width)
                 multiply(patches, upstream, to_weights, starts, (1, depth), (depth, count, width), True)
             for column in range(len(weights) if len(to_x) else 0):
                 for panel in range(panels):
@@ -92,4 +92,4 @@ def gradients(
     for worker in prange(len(to_weights)):
         first, last = (len(x) * np.intp(worker)) // len(to_weights), (len(x) * np.intp(worker + 1)) // len(to_weights)
         own = slice(first, last)
-        _share(x[own], gradient[own], weights, (1, kernel, stride), to_x[own], to_weights[worker])
+        _frame_gradients(x[own], gradient[own], weights, (1, kernel, stride), to_x[own], to_weights[worker])

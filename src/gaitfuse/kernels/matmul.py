@@ -24,7 +24,7 @@ from gaitfuse.kernels.vector import (
 
 ROWS = 12 if LANES == 16 else 6  # times two vectors: as many sums as the registers hold
 LINE = 16  # floats in a cache line
-piece = jit(_nrt=False)  # without reference counts, which would be atomic and in the loop
+leaf_jit = jit(_nrt=False)  # for inner functions: no reference counting, which would put atomics in the loop
 
 
 def _block_product(vectors: int) -> Any:
@@ -72,14 +72,14 @@ def panel_width(channels: int) -> int:
 
 
 @jit()
-def whole_blocks(rows: int) -> int:
+def round_up_rows(rows: int) -> int:
     return (rows + ROWS - 1) // ROWS * ROWS
 
 
 @jit()
-def share_of(total: int, worker: int, workers: int) -> tuple[int, int]:
+def worker_range(total: int, worker: int, workers: int) -> tuple[int, int]:
     """One worker's range of rows. It keeps to the same frames from layer to layer, which are then in its cache."""
-    share = whole_blocks((total + workers - 1) // workers)
+    share = round_up_rows((total + workers - 1) // workers)
     return min(worker * share, total), min((worker + 1) * share, total)
 
 
@@ -90,7 +90,7 @@ def scratch(size: int) -> np.ndarray:
     return space[(LINE - np.intp(space.ctypes.data) // 4 % LINE) % LINE :]
 
 
-@piece
+@leaf_jit
 def multiply(
     left: np.ndarray,
     right: np.ndarray,

@@ -1,10 +1,10 @@
-"""Batch normalisation with its shortcut and rectifier, in two passes each way. Arrays are (pixel, channel)."""
+"""Batch normalisation with its shortcut and activation, in two passes each way. Arrays are (pixel, channel)."""
 
 import numpy as np
 from numba import prange
 
 from gaitfuse.jit import jit
-from gaitfuse.kernels.matmul import share_of
+from gaitfuse.kernels.matmul import worker_range
 from gaitfuse.kernels.vector import LANES, load, maximum, splat, store, where_positive
 
 _RUN = 64  # pixels summed in float32 before they join a float64 total
@@ -13,7 +13,7 @@ _kernel = jit(parallel=True)
 
 
 @jit()
-def _sum_share(
+def _sum_range(
     x: np.ndarray, centre: np.ndarray, gradient: np.ndarray, y: np.ndarray, slope: float, pixels: tuple[int, int]
 ) -> np.ndarray:
     channels, backward = x.shape[1], gradient.size > 0
@@ -39,10 +39,10 @@ def _sum_share(
 def sums(x: np.ndarray, centre: np.ndarray, gradient: np.ndarray, y: np.ndarray, slope: float, out: np.ndarray) -> None:
     """Each worker's Σv and Σv·(x − centre) into `out`, (worker, 2, channel).
 
-    v is x − centre when `gradient` is empty, and otherwise the gradient before the rectifier that gave `y`.
+    v is x − centre when `gradient` is empty, and otherwise the gradient before the activation that gave `y`.
     """
     for worker in prange(len(out)):
-        totals = _sum_share(x, centre, gradient, y, slope, share_of(len(x), np.intp(worker), len(out)))
+        totals = _sum_range(x, centre, gradient, y, slope, worker_range(len(x), np.intp(worker), len(out)))
         for channel in range(x.shape[1]):
             out[worker, 0, channel], out[worker, 1, channel] = totals[0, channel], totals[1, channel]
 
@@ -52,7 +52,7 @@ def forward(x: np.ndarray, affine: np.ndarray, shortcut: np.ndarray, slope: floa
     """y = rectify(x · affine[0] + affine[1] + shortcut)."""
     channels = x.shape[1]
     for worker in prange(workers):
-        for pixel in range(*share_of(len(x), np.intp(worker), workers)):
+        for pixel in range(*worker_range(len(x), np.intp(worker), workers)):
             for channel in range(0, channels, LANES):
                 at = pixel * channels + channel
                 value = load(x, at) * load(affine, channel) + load(affine, channels + channel)
@@ -72,10 +72,10 @@ def backward(
     to_shortcut: np.ndarray,
     workers: int,
 ) -> None:
-    """to_x = v · terms[0] + x · terms[1] + terms[2] and to_shortcut = v, the gradient before the rectifier."""
+    """to_x = v · terms[0] + x · terms[1] + terms[2] and to_shortcut = v, the gradient before the activation."""
     channels = x.shape[1]
     for worker in prange(workers):
-        for pixel in range(*share_of(len(x), np.intp(worker), workers)):
+        for pixel in range(*worker_range(len(x), np.intp(worker), workers)):
             for channel in range(0, channels, LANES):
                 at = pixel * channels + channel
                 value = load(gradient, at)

@@ -97,7 +97,7 @@ def splat(_: Any, value: Any) -> Any:
 
 @intrinsic
 def maximum(_: Any, one: Any, other: Any) -> Any:
-    """NaN where either is, so that a broken network cannot pass for a sound one."""
+    """NaN where either is, as in torch, so that diverged weights show."""
 
     def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         first, second = values

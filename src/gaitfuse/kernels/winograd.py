@@ -10,7 +10,7 @@ import numpy as np
 from numba import njit, prange
 
 from gaitfuse.jit import jit
-from gaitfuse.kernels.matmul import LINE, ROWS, multiply, piece, scratch, share_of
+from gaitfuse.kernels.matmul import LINE, ROWS, leaf_jit, multiply, scratch, worker_range
 from gaitfuse.kernels.vector import LANES, load, maximum, prefetch, splat, store
 
 POINTS = 36
@@ -22,31 +22,31 @@ _G = [np.array([1, node, node**2]) / np.prod([node - other for other in _NODES i
 KERNEL_TRANSFORM = np.kron([*_G, (0, 0, 1)], [*_G, (0, 0, 1)]).astype(np.float32)  # (36 points, 9 taps)
 _BLOCK, _GRADIENT_BLOCK = 48, 96  # tiles at a time: enough to pay for reading the weights, few enough for the cache
 
-NormAct = tuple[np.ndarray, np.ndarray, float, int]
+Epilogue = tuple[np.ndarray, np.ndarray, float, int]
 """Bias, shortcut, slope, and the output's channel at which the result starts."""
 
 
-@piece
+@leaf_jit
 def _tile_count(shape: tuple[int, ...], band: tuple[int, int], span: int) -> int:
     return shape[0] * (shape[1] + span // 2) * ((band[1] - band[0] + 3) // 4) * ((shape[3] + 3) // 4)
 
 
-@piece
-def _locate(tile: int, shape: tuple[int, ...], band: tuple[int, int], span: int) -> tuple[int, int, int]:
+@leaf_jit
+def _tile_origin(tile: int, shape: tuple[int, ...], band: tuple[int, int], span: int) -> tuple[int, int, int]:
     """A tile's frame, counted through the batch, and its first row and column. A blank's frame is −1."""
     time, across = shape[1], (shape[3] + 3) // 4
     per_frame = across * ((band[1] - band[0] + 3) // 4)
     if span == 1:
         frame, place = divmod(tile, per_frame)
     else:
-        sequence, moment = divmod(tile, time + 1)
+        sequence, time_step = divmod(tile, time + 1)
         clip, place = divmod(sequence, per_frame)
-        frame = clip * time + moment if moment < time and clip < shape[0] else -1
+        frame = clip * time + time_step if time_step < time and clip < shape[0] else -1
     return frame, band[0] + 4 * (place // across), 4 * (place % across)
 
 
 @njit(inline="always")
-def _spread(d0: Any, d1: Any, d2: Any, d3: Any, d4: Any, d5: Any, out: np.ndarray, at: int, step: int) -> None:
+def _input_transform(d0: Any, d1: Any, d2: Any, d3: Any, d4: Any, d5: Any, out: np.ndarray, at: int, step: int) -> None:
     """Six inputs to six points: Bᵀ."""
     even_one, odd_one, even_two, odd_two = d4 - _BB * d2, _A * (d3 - _BB * d1), d4 - _AA * d2, _B * (d3 - _AA * d1)
     store(out, at, _AA * _BB * d0 + (d4 - (_AA + _BB) * d2))
@@ -58,7 +58,7 @@ def _spread(d0: Any, d1: Any, d2: Any, d3: Any, d4: Any, d5: Any, out: np.ndarra
 
 
 @njit(inline="always")
-def _six(array: np.ndarray, at: int, step: int) -> tuple[Any, ...]:
+def _load_six(array: np.ndarray, at: int, step: int) -> tuple[Any, ...]:
     return (
         load(array, at),
         load(array, at + step),
@@ -70,9 +70,9 @@ def _six(array: np.ndarray, at: int, step: int) -> tuple[Any, ...]:
 
 
 @njit(inline="always")
-def _collect(array: np.ndarray, at: int, step: int, out: np.ndarray, out_at: int, out_step: int) -> None:
+def _output_transform(array: np.ndarray, at: int, step: int, out: np.ndarray, out_at: int, out_step: int) -> None:
     """Six points to four outputs: Aᵀ."""
-    m0, m1, m2, m3, m4, m5 = _six(array, at, step)
+    m0, m1, m2, m3, m4, m5 = _load_six(array, at, step)
     even_one, odd_one, even_two, odd_two = m1 + m2, m1 - m2, m3 + m4, m3 - m4
     store(out, out_at, m0 + even_one + even_two)
     store(out, out_at + out_step, _A * odd_one + _B * odd_two)
@@ -81,7 +81,9 @@ def _collect(array: np.ndarray, at: int, step: int, out: np.ndarray, out_at: int
 
 
 @njit(inline="always")
-def _uncollect(array: np.ndarray, at: int, step: int, out: np.ndarray, out_at: int, out_step: int) -> None:
+def _output_transform_backward(
+    array: np.ndarray, at: int, step: int, out: np.ndarray, out_at: int, out_step: int
+) -> None:
     """The gradients of four outputs to those of six points: A."""
     g0, g1, g2, g3 = load(array, at), load(array, at + step), load(array, at + 2 * step), load(array, at + 3 * step)
     even_one, odd_one, even_two, odd_two = g0 + _AA * g2, _A * (g1 + _AA * g3), g0 + _BB * g2, _B * (g1 + _BB * g3)
@@ -93,7 +95,7 @@ def _uncollect(array: np.ndarray, at: int, step: int, out: np.ndarray, out_at: i
     store(out, out_at + 5 * out_step, g3)
 
 
-@piece
+@leaf_jit
 def _gather(
     x: np.ndarray, corner: tuple[int, int, int], size: int, channel: int, band: tuple[int, int], patch: np.ndarray
 ) -> None:
@@ -107,15 +109,15 @@ def _gather(
             store(patch, ((row - top) * size + column - left) * LANES, value)
 
 
-@piece
+@leaf_jit
 def _transform_inputs(
     x: np.ndarray, band: tuple[int, int], span: int, tiles: tuple[int, int], points: np.ndarray, patch: np.ndarray
 ) -> None:
     """Fill `points`, (36, tile · channel), for a range of tiles and the neighbours in time that they need."""
     (_, _, height, width, channels), plane = x.shape, points.shape[1]
-    first, middle = tiles[0] - span // 2, POINTS * LANES
+    first, second_half = tiles[0] - span // 2, POINTS * LANES
     for tile in range(first, tiles[1] + span // 2):
-        frame, row, column = _locate(tile, x.shape, band, span) if tile >= 0 else (-1, 0, 0)
+        frame, row, column = _tile_origin(tile, x.shape, band, span) if tile >= 0 else (-1, 0, 0)
         inside = frame >= 0 and band[0] < row and row + 5 <= band[1] and column > 0 and column + 5 <= width
         corner = ((frame * height + row - 1) * width + column - 1) * channels
         for channel in range(0, channels, LANES):
@@ -128,48 +130,52 @@ def _transform_inputs(
                 _gather(x, (frame, row - 1, column - 1), 6, channel, band, patch)
                 source, at, across, down = patch, 0, LANES, 6 * LANES
             for index in range(6):
-                d0, d1, d2, d3, d4, d5 = _six(source, at + index * down, across)
-                _spread(d0, d1, d2, d3, d4, d5, patch, middle + index * 6 * LANES, LANES)
+                d0, d1, d2, d3, d4, d5 = _load_six(source, at + index * down, across)
+                _input_transform(d0, d1, d2, d3, d4, d5, patch, second_half + index * 6 * LANES, LANES)
             for index in range(6):
-                d0, d1, d2, d3, d4, d5 = _six(patch, middle + index * LANES, 6 * LANES)
-                _spread(d0, d1, d2, d3, d4, d5, points, index * plane + (tile - first) * channels + channel, 6 * plane)
+                d0, d1, d2, d3, d4, d5 = _load_six(patch, second_half + index * LANES, 6 * LANES)
+                _input_transform(
+                    d0, d1, d2, d3, d4, d5, points, index * plane + (tile - first) * channels + channel, 6 * plane
+                )
 
 
-@piece
+@leaf_jit
 def _write_outputs(
     products: np.ndarray,
     tiles: tuple[int, int],
     span: int,
     band: tuple[int, int],
     channels: tuple[int, int],
-    finish: NormAct,
+    epilogue: Epilogue,
     out: np.ndarray,
     patch: np.ndarray,
 ) -> None:
     """Turn `products`, (36, tile · panel), into the output's range of `channels`."""
-    (bias, shortcut, slope, first_channel), (_, _, height, width, depth), plane = finish, out.shape, products.shape[1]
-    middle, has_shortcut, below_zero = POINTS * LANES, shortcut.size > 0, splat(slope)
+    (bias, shortcut, slope, first_channel), (_, _, height, width, depth), plane = epilogue, out.shape, products.shape[1]
+    second_half, has_shortcut, negative_slope = POINTS * LANES, shortcut.size > 0, splat(slope)
     for tile in range(*tiles):
-        frame, top, left = _locate(tile, out.shape, band, span)
+        frame, top, left = _tile_origin(tile, out.shape, band, span)
         if frame < 0:
             continue
         for channel in range(channels[0], channels[1], LANES):
             at = (tile - tiles[0]) * (channels[1] - channels[0]) + channel - channels[0]
             for index in range(6):
-                _collect(products, at + index * plane, 6 * plane, patch, middle + index * LANES, 6 * LANES)
+                _output_transform(
+                    products, at + index * plane, 6 * plane, patch, second_half + index * LANES, 6 * LANES
+                )
             offset = load(bias, channel - first_channel)
             for row in range(min(4, band[1] - top)):
-                _collect(patch, middle + row * 6 * LANES, LANES, patch, 0, LANES)
+                _output_transform(patch, second_half + row * 6 * LANES, LANES, patch, 0, LANES)
                 for column in range(min(4, width - left)):
                     place = ((frame * height + top + row) * width + left + column) * depth + channel
                     value = load(patch, column * LANES) + offset
                     if has_shortcut:
                         value = value + load(shortcut, place)
-                    store(out, place, maximum(value, below_zero * value))
+                    store(out, place, maximum(value, negative_slope * value))
 
 
-@piece
-def _fetch(array: np.ndarray, tile: float, progress: tuple[float, float], block: int, total: int) -> None:
+@leaf_jit
+def _prefetch_tiles(array: np.ndarray, tile: float, progress: tuple[float, float], block: int, total: int) -> None:
     """While the processor multiplies, have memory bring one slice of the block of tiles that starts at `tile`."""
     start = (tile + progress[0] * block) / total * array.size
     for at in range(int(start), int(start + progress[1] * block / total * array.size), LINE):
@@ -177,17 +183,17 @@ def _fetch(array: np.ndarray, tile: float, progress: tuple[float, float], block:
 
 
 @jit()
-def _planes(size: int) -> np.ndarray:
+def _allocate_points(size: int) -> np.ndarray:
     """(36, size or a little more). Rows an odd number of cache lines apart do not evict one another."""
     size = ((size + LINE - 1) // LINE | 1) * LINE
     return scratch(POINTS * size)[: POINTS * size].reshape(POINTS, size)
 
 
 @jit()
-def _convolve_share(
+def _convolve_range(
     x: np.ndarray,
     weights: np.ndarray,
-    finish: NormAct,
+    epilogue: Epilogue,
     out: np.ndarray,
     band: tuple[int, int],
     tiles: tuple[int, int],
@@ -196,7 +202,11 @@ def _convolve_share(
     channels = x.shape[4]
     span, block = depth // channels, _BLOCK
     total = _tile_count(x.shape, band, span)
-    points, products, patch = _planes((block + 2) * channels), _planes(block * width), scratch(2 * POINTS * LANES)
+    points, products, patch = (
+        _allocate_points((block + 2) * channels),
+        _allocate_points(block * width),
+        scratch(2 * POINTS * LANES),
+    )
     for first in range(tiles[0], tiles[1], block):
         last = min(first + block, tiles[1])
         _transform_inputs(x, band, span, (first, last), points, patch)
@@ -206,11 +216,11 @@ def _convolve_share(
                 multiply(points, weights, products, starts, (channels, 1), (last - first, depth, width), False)
                 if span == 1:
                     progress = (panel * POINTS + point) / (panels * POINTS), 1 / (panels * POINTS)
-                    _fetch(x, first + 1.25 * block, progress, block, total)
-                    _fetch(out, first + 0.5 * block, progress, block, total)
-                    _fetch(finish[1], first + 0.5 * block, progress, block, total)
-            channel = finish[3] + panel * width
-            _write_outputs(products, (first, last), span, band, (channel, channel + width), finish, out, patch)
+                    _prefetch_tiles(x, first + 1.25 * block, progress, block, total)
+                    _prefetch_tiles(out, first + 0.5 * block, progress, block, total)
+                    _prefetch_tiles(epilogue[1], first + 0.5 * block, progress, block, total)
+            channel = epilogue[3] + panel * width
+            _write_outputs(products, (first, last), span, band, (channel, channel + width), epilogue, out, patch)
 
 
 @jit(parallel=True)
@@ -233,38 +243,48 @@ def convolve(
     """
     total = _tile_count(x.shape, (top, bottom), weights.shape[2] // x.shape[4])
     for worker in prange(workers):
-        tiles = share_of(total, np.intp(worker), workers)
-        _convolve_share(x, weights, (bias, shortcut, slope, first_channel), out, (top, bottom), tiles)
+        tiles = worker_range(total, np.intp(worker), workers)
+        _convolve_range(x, weights, (bias, shortcut, slope, first_channel), out, (top, bottom), tiles)
 
 
 @jit()
-def _weight_gradient_share(
+def _weight_gradient_range(
     x: np.ndarray, gradient: np.ndarray, band: tuple[int, int], span: int, tiles: tuple[int, int], out: np.ndarray
 ) -> None:
     panels, _, depth, width = out.shape
-    channels, middle, block = x.shape[4], POINTS * LANES, _GRADIENT_BLOCK
-    points, spread, patch = _planes((block + 2) * channels + ROWS), _planes(block * width), scratch(2 * POINTS * LANES)
-    plane, total = spread.shape[1], _tile_count(x.shape, band, span)
+    channels, second_half, block = x.shape[4], POINTS * LANES, _GRADIENT_BLOCK
+    points, gradient_points, patch = (
+        _allocate_points((block + 2) * channels + ROWS),
+        _allocate_points(block * width),
+        scratch(2 * POINTS * LANES),
+    )
+    plane, total = gradient_points.shape[1], _tile_count(x.shape, band, span)
     for first in range(tiles[0], tiles[1], block):
         last = min(first + block, tiles[1])
         _transform_inputs(x, band, span, (first, last), points, patch)
         for panel in range(panels):
             for tile in range(first, last):
-                corner = _locate(tile, x.shape, band, span)
+                corner = _tile_origin(tile, x.shape, band, span)
                 for lane in range(0, width, LANES):
                     _gather(gradient, corner, 4, panel * width + lane, band, patch)
                     for index in range(4):
-                        _uncollect(patch, index * 4 * LANES, LANES, patch, middle + index * 6 * LANES, LANES)
+                        _output_transform_backward(
+                            patch, index * 4 * LANES, LANES, patch, second_half + index * 6 * LANES, LANES
+                        )
                     for index in range(6):
                         at = index * plane + (tile - first) * width + lane
-                        _uncollect(patch, middle + index * LANES, 6 * LANES, spread, at, 6 * plane)
+                        _output_transform_backward(
+                            patch, second_half + index * LANES, 6 * LANES, gradient_points, at, 6 * plane
+                        )
             for point in range(POINTS):
                 starts = (point * points.shape[1], point * plane, (panel * POINTS + point) * depth * width)
-                multiply(points, spread, out, starts, (1, channels), (span * channels, last - first, width), True)
+                multiply(
+                    points, gradient_points, out, starts, (1, channels), (span * channels, last - first, width), True
+                )
                 if span == 1:
                     progress = (panel * POINTS + point) / (panels * POINTS), 1 / (panels * POINTS)
-                    _fetch(x, first + 1.1 * block, progress, block, total)
-                    _fetch(gradient, first + 1.0 * block, progress, block, total)
+                    _prefetch_tiles(x, first + 1.1 * block, progress, block, total)
+                    _prefetch_tiles(gradient, first + 1.0 * block, progress, block, total)
 
 
 @jit(parallel=True)
@@ -272,5 +292,5 @@ def weight_gradient(x: np.ndarray, gradient: np.ndarray, top: int, bottom: int, 
     """Add each worker's share of the gradient of `convolve`'s weights to `out[worker]`, whose depth is whole blocks."""
     total, workers = _tile_count(x.shape, (top, bottom), span), len(out)
     for worker in prange(workers):
-        tiles = share_of(total, np.intp(worker), workers)
-        _weight_gradient_share(x, gradient, (top, bottom), span, tiles, out[worker])
+        tiles = worker_range(total, np.intp(worker), workers)
+        _weight_gradient_range(x, gradient, (top, bottom), span, tiles, out[worker])
