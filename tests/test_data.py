@@ -14,7 +14,7 @@ from helpers import masks_of, write, write_images
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gaitfuse import Dataset, GaitfuseError, Walk, evaluate, read_walks, write_dataset
+from gaitfuse import Dataset, GaitfuseError, Walk, read_walks, write_dataset
 from gaitfuse.data.check import check, summarise
 from gaitfuse.data.store import Header
 from gaitfuse.data.writer import LabelledWalk, open_writer
@@ -95,12 +95,6 @@ def test_simulated_people_repeat_with_their_seed_and_differ_otherwise(walks):
     assert not np.array_equal(simulate_person(0, seed=8)[3].silhouettes, walks[3].silhouettes)
     front, side = (np.ptp(walk.keypoints[:, 15, 0] - walk.keypoints[:, 16, 0]) for walk in (walks[0], walks[2]))
     assert side > 3 * front
-
-
-def test_gei_on_psymo(unzipped, cli, tmp_path):
-    assert cli("data", "import", unzipped("psymo10") / "manifest.csv", tmp_path / "data", "--json").json["walks"] == 480
-    scores = evaluate("gei", tmp_path / "data")["scores"]
-    assert (scores["same-view"]["rank1"], scores["cross-view"]["rank1"]) == pytest.approx((60, 13), abs=3)
 
 
 def test_write_dataset(walks, tmp_path):

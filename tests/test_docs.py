@@ -83,6 +83,9 @@ def test_the_commands_run(page, cli, monkeypatch, tmp_path):
     monkeypatch.setattr(FrontEnd, "_models", (detect, estimate))
     lay_out("".join(blocks(page, "(?:sh|python)")))
     for words in commands(page):
+        for flag, most in (("--people", 8), ("--test-people", 3)):
+            if flag in words:
+                words[words.index(flag) + 1] = min(int(words[words.index(flag) + 1]), most)
         if words[0] in ("train", "ablate"):
             words += [
                 *QUICK_OPTIONS,

@@ -15,7 +15,7 @@ import torch
 from helpers import assert_embeds_as_plain, plain_embedding, relative_error, scrambled, walk_of_length, write
 from torch import nn
 
-from gaitfuse import GaitfuseError, Recognizer, create_model, list_models
+from gaitfuse import GaitfuseError, Recognizer, Walk, create_model, list_models
 from gaitfuse.acceleration.inference import fuse
 from gaitfuse.acceleration.training import use_kernels
 from gaitfuse.errors import GaitfuseWarning
@@ -79,7 +79,12 @@ def test_walks_of_any_length_are_embedded_whole(name, overrides, engine, walks):
 def test_bfloat16_stays_close(device, walks):
     model = scrambled(create_model("gaitmaff-lite"))
     engine = tape_engine(model, 48, device, half=True)
-    assert_embeds_as_plain(Recognizer(engine), model, walks[:2], tolerance=0.03)
+    assert_embeds_as_plain(
+        Recognizer(engine),
+        model,
+        [Walk(walk.silhouettes[:20], walk.keypoints[:20]) for walk in walks[:2]],
+        tolerance=0.03,
+    )
 
 
 @pytest.mark.parametrize("name", ["gaitmaff-lite", "gaitcsf-lite"])

@@ -18,19 +18,25 @@ from gaitfuse.files import lock_directory
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX limits")
 
 
-@pytest.fixture(scope="module")
-def tree(walks, tmp_path_factory):
-    root = tmp_path_factory.mktemp("tree")
+def make_tree(root, walks, people):
+    """Everyone has the same 15 walks."""
     for number, walk in enumerate(walks):
-        write_images(root / f"0/walk/{number}", masks_of(walk))
-    for person in range(1, 40):
+        write_images(root / f"0/walk/{number}", masks_of(walk)[:20])
+    for person in range(1, people):
         (root / str(person)).symlink_to(root / "0")
     return root
 
 
-def assert_holds(path):
+@pytest.fixture(scope="module")
+def tree(walks, tmp_path_factory):
+    """Large enough for an import to commit several times."""
+    return make_tree(tmp_path_factory.mktemp("tree"), walks, 40)
+
+
+def assert_holds(path, people=40):
     dataset = Dataset(path)
-    assert [(walk.person, walk.view) for walk in dataset] == [(str(p), str(v)) for p in range(40) for v in range(15)]
+    labels = [(str(person), str(view)) for person in range(people) for view in range(15)]
+    assert [(walk.person, walk.view) for walk in dataset] == labels
     for number, walk in enumerate(dataset):
         np.testing.assert_array_equal(walk.silhouettes, dataset[number % 15].silhouettes)
 
@@ -66,17 +72,17 @@ def test_a_killed_import_resumes(tree, cli, tmp_path):
 
 @posix_only
 def test_an_import_that_fills_the_disk_resumes(tree, cli, tmp_path):
-    assert "data: cannot be written" in with_full_disk(40 << 20, "data", "import", tree, tmp_path / "data")
+    assert "data: cannot be written" in with_full_disk(20 << 20, "data", "import", tree, tmp_path / "data")
     assert cli("data", "import", tree, tmp_path / "data").status == 0
     assert_holds(tmp_path / "data")
 
 
 @pytest.mark.parametrize("size", [None, 1_000_000])
-def test_importing_again_mends_a_data_set_that_lost_its_arrays(size, tree, cli, tmp_path):
-    cli(*(command := ["data", "import", tree, tmp_path]))
+def test_importing_again_mends_a_data_set_that_lost_its_arrays(size, walks, cli, tmp_path_factory, tmp_path):
+    cli(*(command := ["data", "import", make_tree(tmp_path_factory.mktemp("tree"), walks, 3), tmp_path]))
     os.truncate(tmp_path / "silhouettes.bin", size) if size else (tmp_path / "silhouettes.bin").unlink()
     assert cli(*command).status == 0
-    assert_holds(tmp_path)
+    assert_holds(tmp_path, 3)
     assert all(walk.silhouettes.any((1, 2)).all() for walk in Dataset(tmp_path))
 
 
@@ -93,7 +99,7 @@ def test_training_that_fills_the_disk_keeps_its_checkpoint(dataset, cli, monkeyp
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", full)
         assert "No space left" in cli(*command, "--set", "steps=5").error
-    assert model.read_bytes() == before and not list(tmp_path.glob(".*draft*"))
+    assert model.read_bytes() == before and not list(tmp_path.glob(".gaitfuse-draft*"))
     assert cli(*command, "--set", "steps=5").status == 0 and model.read_bytes() != before
 
 

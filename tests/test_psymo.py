@@ -8,7 +8,7 @@ from operator import attrgetter
 import numpy as np
 import pytest
 
-from gaitfuse import GaitfuseError, Gallery, Recognizer
+from gaitfuse import GaitfuseError, Gallery, Recognizer, evaluate
 from gaitfuse.data.importing import import_listing
 from gaitfuse.io.layouts import list_walks
 from gaitfuse.scoring.quality import assess_walk
@@ -19,8 +19,14 @@ def psymo(unzipped, tmp_path_factory):
     return import_listing(list_walks(unzipped("psymo10") / "manifest.csv"), tmp_path_factory.mktemp("psymo") / "data")
 
 
-def test_adapting_on_psymo(psymo, cli):
-    result = cli("evaluate", "default", "--data", psymo.path, "--adapt", "test", "--json").json
+def test_gei_on_psymo(psymo):
+    scores = evaluate("gei", psymo)["scores"]
+    assert len(psymo) == 480
+    assert (scores["same-view"]["rank1"], scores["cross-view"]["rank1"]) == pytest.approx((60, 13), abs=3)
+
+
+def test_adapting_on_psymo(psymo, recognizer):
+    result = evaluate(recognizer, psymo, adapt="test")
     assert result["adapt"] == "test" and result["scores"]["cross-view"]["rank1"] >= 80
 
 
@@ -38,9 +44,9 @@ class _Remembering:
 
     def embed(self, walks):
         for walk in walks:
-            if walk.source not in self._embeddings:
-                self._embeddings[walk.source] = self._recognizer.embed([walk])[0]
-            yield self._embeddings[walk.source]
+            if (key := (walk.source, len(walk))) not in self._embeddings:
+                self._embeddings[key] = self._recognizer.embed([walk])[0]
+            yield self._embeddings[key]
 
 
 @pytest.fixture(scope="module")

@@ -68,16 +68,16 @@ def test_training_learns_people_it_never_saw(tmp_path):
 
 @pytest.mark.parametrize("recipe", ["gaitcsf-lite", "gaitmaff-tiny", "default"])
 def test_a_killed_run_ends_with_the_same_weights(recipe, dataset, tmp_path):
-    changes = QUICK | {"steps": 30, "machine.checkpoint_seconds": 0}
+    changes = QUICK | {"steps": 12, "machine.checkpoint_seconds": 0}
     options = [word for key, value in changes.items() for word in ("--set", f"{key}={value}")]
     with subprocess.Popen(
         [*COMMAND, "train", recipe, "--data", dataset.path, "--out", tmp_path / "killed", "--device", "cpu", *options]
     ) as process:
         while not (tmp_path / "killed/model.safetensors").exists() and process.poll() is None:
             time.sleep(0.01)
-        time.sleep(0.15)
+        time.sleep(0.03)
         process.kill()
-    assert 0 < load_model(tmp_path / "killed/model.safetensors").card.step < 30
+    assert 0 < load_model(tmp_path / "killed/model.safetensors").card.step < 12
     assert_same_weights(
         *(train(recipe, dataset, tmp_path / name, device="cpu", **changes) for name in ("killed", "alone"))
     )

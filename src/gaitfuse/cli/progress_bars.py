@@ -43,7 +43,8 @@ class ProgressBars:
             task.last_line = now
             pace = (now - task.started) / max(progress.done - task.done_at_start, 1)
             left = timedelta(seconds=round(pace * max(progress.total - progress.done, 0)))
-            line = f"{progress.task} {progress.done}/{progress.total}, {left} left {progress.status}"
+            remaining = f"/{progress.total}, {left} left" if progress.total else ""
+            line = f"{progress.task} {progress.done}{remaining} {progress.status}"
             print(printable(line.strip()), file=sys.stderr)
 
     def close(self) -> None:
@@ -55,7 +56,7 @@ class ProgressBars:
         self._bars = self._bars or _start_bars()
         if task.bar is None:
             label = printable(progress.task)
-            task.bar = self._bars.add_task(label, total=progress.total, completed=progress.done, status="")
+            task.bar = self._bars.add_task(label, total=progress.total or None, completed=progress.done, status="")
         self._bars.update(task.bar, completed=progress.done, status=progress.status)
 
     def _remove(self, task: _Task) -> None:
