@@ -142,7 +142,7 @@ def _assign(affinity: np.ndarray) -> list[tuple[int, int]]:
         from scipy.optimize import linear_sum_assignment  # slow to import, and seldom needed
 
         tracks, poses = linear_sum_assignment(rest, maximize=True)
-    pairs += [(track, pose) for track, pose in zip(tracks, poses, strict=True) if rest[track, pose] > 0]
+    pairs += [(int(track), pose) for track, pose in zip(tracks, poses, strict=True) if rest[track, pose] > 0]
     return [(track, pose) for track, pose in pairs if affinity[track, pose] > 0]
 
 

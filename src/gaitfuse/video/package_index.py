@@ -93,8 +93,9 @@ def _pip_settings() -> dict[str, str]:
     name, parser = "pip.ini" if os.name == "nt" else "pip.conf", RawConfigParser()
     chosen = os.environ.get("PIP_CONFIG_FILE", "")
     if chosen != os.devnull:
-        folders = ["/etc", Path.home() / ".pip", *(folder / "pip" for folder in _config_folders()), sys.prefix]
-        parser.read([*(Path(folder, name) for folder in folders), chosen])
+        configured = (folder / "pip" for folder in _config_folders())
+        folders = [Path("/etc"), Path.home() / ".pip", *configured, Path(sys.prefix)]
+        parser.read([*(folder / name for folder in folders), chosen])
     items = [
         item for section in ("global", "install", "download") if section in parser for item in parser.items(section)
     ]

@@ -1,7 +1,7 @@
 """The columns and keys beside a pose, which say what frame, track and recording it belongs to."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Literal
@@ -45,7 +45,7 @@ def field_role(name: str) -> Role | None:
     return next((role for role, pattern in _ROLES.items() if re.fullmatch(pattern, joined)), None)
 
 
-def apply_fields(found: Detections, fields: dict[str, Sequence[str]], source: Path) -> Detections:
+def apply_fields(found: Detections, fields: Mapping[str, Sequence[str]], source: Path) -> Detections:
     """Fill in what `fields`, each with a value for every pose, say about the poses."""
     by_role: dict[Role | None, dict[str, Sequence[str]]] = {}
     has_tracks = "track" in map(field_role, fields)
