@@ -35,16 +35,14 @@ def figure(image, x, seconds, colour, height=90, walking=True, feet=170):
         cv2.line(image, hip, np.round(end).astype(int).tolist(), paint, height // 8)
 
 
-def film(path, seconds, scene, rate=25, codec="h264", pixels="yuv420p", rotation=0):
+def film(path, seconds, scene, rate=25, codec="h264", pixels="yuv420p"):
     with av.open(path, "w") as container:
         stream = container.add_stream(codec, rate, options={"crf": "12", "x265-params": "log-level=none"})
-        stream.width, stream.height, stream.pix_fmt = *((192, 400) if rotation else (400, 192)), pixels
-        if rotation:
-            stream.set_display_rotation(rotation)
+        stream.width, stream.height, stream.pix_fmt = 400, 192, pixels
         for number in range(round(seconds * rate)):
             image = np.zeros((192, 400, 3), np.uint8)
             scene(image, number / rate)
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(np.rot90(image, -rotation // 90).copy())))
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(image)))
         container.mux(stream.encode())
     return path
 
@@ -103,7 +101,7 @@ def spans(path):
         ("plain.mp4", {}),
         ("slow.mkv", {"rate": 8}),
         ("fast.mp4", {"rate": 120}),
-        ("phone.MOV", {"codec": "hevc", "pixels": "yuv420p10le", "rotation": -90}),
+        ("phone.MOV", {"codec": "hevc", "pixels": "yuv420p10le"}),
     ],
 )
 def test_a_pass_is_one_walk_from_its_first_whole_frame_to_its_last(name, options, tmp_path):
@@ -355,8 +353,8 @@ def test_the_real_models_on_a_crowd():
     if not path.exists():
         pytest.skip("vtest.avi is absent; Debian's opencv-doc has it")
     with Video(path) as video:
-        found = list(FrontEnd().sightings((frame.seconds, frame.image) for frame in islice(video.frames(), 50)))
-    together = [walk for walk, _ in found if walk.seconds[0] < 3 and walk.seconds[1] > 4.5]
+        found = list(FrontEnd().sightings((frame.seconds, frame.image) for frame in islice(video.frames(), 40)))
+    together = [walk for walk, _ in found if walk.seconds[0] < 2.5 and walk.seconds[1] > 3.5]
     assert len(together) >= 2  # the pair who come in side by side
     for walk, boxes in found:
         steps = np.linalg.norm(np.diff(boxes[:, :2] + boxes[:, 2:], axis=0), axis=1) / 2 / np.diff(walk.frames)

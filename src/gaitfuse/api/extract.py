@@ -33,7 +33,11 @@ def extract(videos: Sequence[PathLike], out: PathLike, front_end: FrontEnd, *, c
     never in it. Where nobody walks, no data set is made, and that is no failure.
     """
     paths, out = list(dict.fromkeys(found for path in videos for found in _videos(as_path(path)))), as_path(out)
-    order, rows, sheet = {str(path): place for place, path in enumerate(paths)}, [], TrackSheet(_PREVIEW_TRACKS)
+    order, rows, sheet = (
+        {str(path): place for place, path in enumerate(paths)},
+        list[dict[str, Any]](),
+        TrackSheet(_PREVIEW_TRACKS),
+    )
 
     def note(track: Track) -> None:
         where = {"source": track.source, "track": track.number, "seconds": track.seconds, "box": track.box}

@@ -201,7 +201,7 @@ def identify(
                 shown.append((match, replace(track, walks=[])))
         matches.append(match)
         if report:
-            page.add(max(walks, key=len, default=None), match, track and track.crop)
+            page.add(max(walks, key=len, default=None), match, track.crop if track else None)
     plain = sum(not match.adapted for match in matches if match.walks)
     if plain and any(status.learnt for status in statuses):
         learnt = format_list(dict.fromkeys(status.camera for status in statuses if status.learnt))

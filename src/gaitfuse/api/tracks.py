@@ -24,8 +24,8 @@ def identify_track(track: Track, gallery: Gallery, *, camera: str = "", false_na
     if track.walks:
         match = identify_pass([replace(walk, view=camera or walk.view) for walk in track.walks], gallery, false_names)
     else:
-        when = track.span, None, [], 0.0, track.seconds, track.number
-        match = Match(track.source, *when, clean_name(camera) or None, track.reason, walks=0)
+        match = Match(track.source, track.span, None, [], 0.0, track.seconds, track.number, walks=0)
+        match = replace(match, camera=clean_name(camera) or None, reason=track.reason)
     start, end = match.seconds or track.seconds
     return replace(match, clock=track.clock_at(start), box=track.box_at((start + end) / 2))
 
@@ -42,9 +42,16 @@ def _join(walks: Sequence[Walk]) -> Walk:
     first, last = walks[0], walks[-1]
     if len(walks) == 1:
         return first
-    names = [
-        name for name in ("silhouettes", "keypoints", "frames") if all(getattr(w, name) is not None for w in walks)
-    ]
-    arrays = {name: np.concatenate([getattr(walk, name) for walk in walks]) for name in names}
+
+    def joined(name: str) -> np.ndarray | None:
+        arrays = [getattr(walk, name) for walk in walks]
+        return None if any(array is None for array in arrays) else np.concatenate(arrays)
+
     seconds = (first.seconds[0], last.seconds[1]) if first.seconds and last.seconds else None
-    return replace(first, **dict.fromkeys(("silhouettes", "keypoints", "frames")) | arrays, seconds=seconds)
+    return replace(
+        first,
+        silhouettes=joined("silhouettes"),
+        keypoints=joined("keypoints"),
+        frames=joined("frames"),
+        seconds=seconds,
+    )

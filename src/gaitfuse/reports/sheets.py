@@ -103,7 +103,8 @@ class TrackSheet:
         else:
             body = np.full((_ZOOM * HEIGHT, _TRACK_FRAMES * _ZOOM * WIDTH, 3), 24, np.uint8)
             cv2.putText(body, f"no walk: {track.reason}", (12, HEIGHT), _FONT, 0.5, (230,) * 3, 1, cv2.LINE_AA)
-        caption = "track {}  {:.1f} to {:.1f} s  {}".format(track.number, *track.seconds, Path(track.source).name)
+        start, end = track.seconds
+        caption = f"track {track.number}  {start:.1f} to {end:.1f} s  {Path(track.source).name}"
         tile = _captioned(np.hstack([numbered(track.crop, track.number), body]), caption)
         with self._lock:
             self._tiles[not track.walks, place] = tile

@@ -98,7 +98,7 @@ def covered_share(own: Body, neighbours: Sequence[Body]) -> float:
         return 0.0
     square = Square.around_box(own.box)
     drawn = _draw([own], square)
-    return np.count_nonzero(drawn & _draw(near, square)) / max(np.count_nonzero(drawn), 1)
+    return cv2.countNonZero(drawn & _draw(near, square)) / max(cv2.countNonZero(drawn), 1)
 
 
 def _draw(bodies: Sequence[Body], square: Square) -> np.ndarray:

@@ -1,5 +1,7 @@
 """A video file as upright RGB frames with their times, one at a time."""
 
+import gc
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -24,6 +26,11 @@ _DEMUXERS = (
     "mov,matroska,avi,mpegts,mpeg,asf,flv,ogg,mxf,dv,gif,dhav,yuv4mpegpipe,"
     "h264,hevc,m4v,mpegvideo,mjpeg,mpjpeg,jpeg_pipe"
 )
+
+# A forked child must not collect a decoder that its parent left in a reference cycle: freeing it would wait for threads
+# that the child does not have.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=gc.freeze)
 
 
 def file_url(path: Path) -> str:

@@ -1,7 +1,7 @@
 """One person's mask and keypoints from separate models, either of which may be the user's own."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -19,7 +19,8 @@ _MASK_SIDE = 256
 _BOX_MARGIN = np.array([-0.15, -0.05, 0.15, 0.05])  # in body heights, for limbs that moved since the last frame
 
 
-class PoseParts(NamedTuple):
+@dataclass(frozen=True)
+class PoseParts:
     """`pose_model` gives whatever the other two do not. Each returns None where it finds nobody."""
 
     pose_model: PoseModel | None
