@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from gaitfuse.video.observing import Observation
 
 STEP_SECONDS = 0.7
-_MIN_WALK_SECONDS = 0.95  # about one stride
+_MIN_WALK_SECONDS = 0.85  # about one stride, less what skipping frames can take from each end
 _MIN_WALK_FRAMES = 5
 _MAX_GAP_SECONDS = 0.35
 _MIN_ANKLE_SWING = 0.011  # of the body's height
