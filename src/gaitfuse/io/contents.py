@@ -10,7 +10,7 @@ from gaitfuse.io.arrays import ARRAY_SUFFIXES, read_array
 from gaitfuse.io.images import IMAGE_SUFFIXES, is_frame_name, is_mask_file
 from gaitfuse.io.masks import is_mask_stack
 from gaitfuse.io.poses import POSE_SUFFIXES, frame_files, is_pose_array, may_hold_poses
-from gaitfuse.video.front_end import is_video
+from gaitfuse.video.file_types import is_video
 
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".zst", ".7z", ".rar")
 HEATMAPS = "holds ready-made heatmaps, and maps are drawn from keypoints here; give the poses with `poses`"

@@ -17,7 +17,7 @@ from gaitfuse.io.masks import Silhouettes, read_silhouettes
 from gaitfuse.io.notes import Note
 from gaitfuse.io.pairing import pair_frames
 from gaitfuse.io.poses import Poses, read_pose_tracks
-from gaitfuse.video.front_end import is_video
+from gaitfuse.video.file_types import is_video
 from gaitfuse.walk import Alignment, Walk
 
 Split = Literal["train", "test", ""]

@@ -14,7 +14,7 @@ from gaitfuse.errors import GaitfuseError, wrap_errors
 from gaitfuse.features.alignment import subtract_background
 from gaitfuse.files import list_directory
 from gaitfuse.io.mask_checks import is_photograph
-from gaitfuse.video.front_end import is_video
+from gaitfuse.video.file_types import is_video
 from gaitfuse.video.mask_video import read_mask_video
 
 IMAGE_SUFFIXES = (".png", ".apng", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".pgm", ".pbm")

@@ -17,7 +17,7 @@ from gaitfuse.io.manifest import read_manifest
 from gaitfuse.io.partition import apply_partition
 from gaitfuse.io.trees import TREE, find_by_pattern
 from gaitfuse.names import Spellings, name_key
-from gaitfuse.video.front_end import is_video
+from gaitfuse.video.file_types import is_video
 
 LAYOUTS = ("tree", "opengait", *BENCHMARKS)
 MANIFEST = "manifest.csv"

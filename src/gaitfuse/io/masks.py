@@ -15,7 +15,7 @@ from gaitfuse.io.mask_checks import AVERAGED, SHRUNK, is_averaged, is_photograph
 from gaitfuse.io.mask_segments import are_crops, cut_by_edge, split_into_walks
 from gaitfuse.io.notes import Note
 from gaitfuse.io.numbering import count_frames, frame_numbers
-from gaitfuse.video.front_end import is_video
+from gaitfuse.video.file_types import is_video
 from gaitfuse.walk import MAX_FRAMES
 
 _CHECKED_FRAMES = 5

@@ -10,7 +10,7 @@ from gaitfuse.files import list_directory
 from gaitfuse.io.entries import Entry
 from gaitfuse.io.images import IMAGE_SUFFIXES, MULTI_FRAME_SUFFIXES, is_mask_file
 from gaitfuse.io.poses import POSE_SUFFIXES
-from gaitfuse.video.front_end import VIDEO_SUFFIXES
+from gaitfuse.video.file_types import VIDEO_SUFFIXES
 
 TREE = "{person}/{condition}/{view}"
 _FIELDS = ("person", "condition", "view")

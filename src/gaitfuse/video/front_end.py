@@ -22,8 +22,6 @@ from gaitfuse.errors import GaitfuseError, require_extra, warn
 from gaitfuse.files import PathLike, as_path
 from gaitfuse.progress import ProgressTask
 from gaitfuse.threads import usable_cores
-from gaitfuse.video.file_types import VIDEO_SUFFIXES as VIDEO_SUFFIXES
-from gaitfuse.video.file_types import is_video as is_video
 from gaitfuse.video.frames import Frame, frames_from_pairs
 from gaitfuse.video.read_ahead import ReadAhead
 from gaitfuse.video.tracks import Track, require_walks

@@ -12,7 +12,7 @@ from unearth import PackageFinder, TargetPython
 from unearth.auth import MultiDomainBasicAuth
 from unearth.fetchers import PyPIClient
 
-_DEFAULT_INDEX = "https://pypi.org/simple/"
+_DEFAULT_INDEX = PackageFinder().sources[0]["url"]  # what pip and uv use too, unless told otherwise
 
 
 def download_wheel(requirement: str) -> bytes:

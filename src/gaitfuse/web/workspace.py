@@ -20,7 +20,7 @@ from gaitfuse.gallery.gallery import Gallery
 from gaitfuse.gallery.results import AdaptationSummary, Match
 from gaitfuse.inference.recognizer import Recognizer
 from gaitfuse.names import name_key
-from gaitfuse.video.front_end import is_video
+from gaitfuse.video.file_types import is_video
 from gaitfuse.web.jobs import Job, Jobs
 from gaitfuse.web.playback import Frames, Playback, video_frames, write_playback
 from gaitfuse.web.storage import delete
