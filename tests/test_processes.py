@@ -82,16 +82,12 @@ def test_idle_threads_spin_only_briefly():
 @pytest.mark.skipif(sys.platform != "linux", reason="needs GNU OpenMP")
 def test_after_torch_has_loaded_a_second_team_of_threads_ends_the_spinning():
     script = """if True:
-        import os, time, torch
+        import os, torch
         torch.set_num_threads(2)
         torch.ones(1 << 18)
         before = len(os.listdir("/proc/self/task"))
         import gaitfuse
-        for _ in range(500):
-            if len(os.listdir("/proc/self/task")) == before + 2:
-                raise SystemExit
-            time.sleep(0.01)
-        raise SystemExit("no second team")
+        assert len(os.listdir("/proc/self/task")) == before + 2
     """
     ended = run_with_default_openmp(script)
     assert ended.returncode == 0, ended.stderr

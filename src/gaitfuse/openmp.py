@@ -17,10 +17,15 @@ def limit_spinning() -> None:
     os.environ.update(_BRIEF_SPIN)
     if "torch" in sys.modules and sys.platform == "linux":
         # OpenMP has read the environment already. GNU's also spins briefly whenever it has more threads than cores.
-        threading.Thread(target=_hold_idle_threads, name="gaitfuse-openmp", daemon=True).start()
+        ready = threading.Event()
+        threading.Thread(target=_hold_idle_threads, args=(ready,), name="gaitfuse-openmp", daemon=True).start()
+        ready.wait()  # a process that exits while a thread is inside torch aborts
 
 
-def _hold_idle_threads() -> None:
+def _hold_idle_threads(ready: threading.Event) -> None:
     """Each thread that runs a parallel operation gets a team of its own, which lasts as long as it does."""
-    sys.modules["torch"].ones(1 << 17, device="cpu")
+    try:
+        sys.modules["torch"].ones(1 << 17, device="cpu")
+    finally:
+        ready.set()
     threading.Event().wait()

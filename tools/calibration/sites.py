@@ -41,6 +41,7 @@ def load_sites(recognizer: Recognizer, psymo: Path, kth: Path, passes: Path, cac
         file = cache and cache / f"{recognizer.fingerprint} {name}.npz"
         arrays = dict(np.load(file)) if file and file.exists() else embed()
         if file and not file.exists():
+            file.parent.mkdir(parents=True, exist_ok=True)
             np.savez(file, **arrays)
         # Masks alone also stand for walks with both, whose masks can be as poor and dominate the embedding.
         embeddings = {"both": arrays["silhouettes"]} | {kind: arrays[kind] for kind in KINDS if kind in arrays}

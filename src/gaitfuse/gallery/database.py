@@ -87,7 +87,9 @@ def _create_private(path: Path) -> None:
 @contextmanager
 def _connect(path: Path) -> Iterator[sqlite3.Connection]:
     with wrap_errors(path, "is not a gaitfuse gallery, or is damaged", sqlite3.Error):
-        db = sqlite3.connect(f"{path.absolute().as_uri()}?mode=rw", _WAIT_SECONDS, isolation_level=None, uri=True)
+        db = sqlite3.connect(
+            f"{path.absolute().as_uri()}?mode=rw", timeout=_WAIT_SECONDS, isolation_level=None, uri=True
+        )
     with closing(db):
         with wrap_errors(path, "is not a gaitfuse gallery, or is damaged", sqlite3.Error):
             db.executescript("PRAGMA secure_delete = ON; PRAGMA trusted_schema = OFF; PRAGMA temp_store = MEMORY")
