@@ -8,7 +8,7 @@ import os
 import sys
 import threading
 
-_BRIEF_SPIN = {"GOMP_SPINCOUNT": "10000", "KMP_BLOCKTIME": "0"}  # for GNU's OpenMP, and for LLVM's and Intel's
+_BRIEF_SPIN = {"GOMP_SPINCOUNT": "3000", "KMP_BLOCKTIME": "0"}  # for GNU's OpenMP, and for LLVM's and Intel's
 
 
 def limit_spinning() -> None:

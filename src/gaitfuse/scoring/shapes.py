@@ -6,6 +6,7 @@ from importlib.resources import files
 import numpy as np
 from safetensors.numpy import load
 
+from gaitfuse.jit import jit
 from gaitfuse.walk import HEIGHT, WIDTH
 
 SHAPES = ("whole body", "no legs", "no upper body", "one side", "not upright", "no person")
@@ -30,8 +31,24 @@ def _logits(silhouettes: np.ndarray) -> np.ndarray:
     *hidden_layers, (last_weight, last_bias) = _layers()
     values = halve(silhouettes).reshape(-1, HEIGHT * WIDTH // 4)
     for weight, bias in hidden_layers:
-        values = np.maximum(values @ weight + bias, 0)
-    return values @ last_weight + last_bias
+        values = np.maximum(_linear(values, weight, bias), 0)
+    return _linear(values, last_weight, last_bias)
+
+
+@jit(fastmath=True)
+def _linear(inputs: np.ndarray, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
+    """`inputs @ weight + bias`. BLAS's threads would spin afterwards, and halve the speed of the embedding."""
+    out = np.empty((len(inputs), len(bias)), np.float32)
+    for frame in range(len(inputs)):
+        sums = out[frame]
+        for output in range(len(bias)):
+            sums[output] = bias[output]
+        for position in range(len(weight)):
+            value = inputs[frame, position]
+            if value != 0:  # most pixels and activations are zero
+                for output in range(len(bias)):
+                    sums[output] += value * weight[position, output]
+    return out
 
 
 @cache
