@@ -26,6 +26,7 @@ from gaitfuse.inference.export import export_onnx
 from gaitfuse.inference.recognizer import model_path
 from gaitfuse.inference.snapshot import Snapshot
 from gaitfuse.kernels.memory import allocate, memory_pool
+from gaitfuse.kernels.vector import LANES
 from gaitfuse.models.blocks import Conv
 from gaitfuse.models.file import load_model, model_fingerprint
 from gaitfuse.models.gaitmaff import WFFM
@@ -284,6 +285,7 @@ def test_whole_networks_gradients(name):
     assert relative_error(found, expected) < 1e-3
 
 
+@pytest.mark.skipif(LANES == 8, reason="the other tests run on eight lanes here")
 def test_the_kernels_with_the_vectors_of_other_processors(tmp_path):
     """A generic target gives the eight lanes and six rows that AVX2 and Arm get."""
     environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}

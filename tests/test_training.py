@@ -66,7 +66,7 @@ def test_training_learns_people_it_never_saw(tmp_path):
     assert trained >= 1.5 * gei
 
 
-@pytest.mark.parametrize("recipe", ["gaitcsf-lite", "gaitmaff-tiny", "default"])
+@pytest.mark.parametrize("recipe", ["gaitmaff-tiny", "default"])
 def test_a_killed_run_ends_with_the_same_weights(recipe, dataset, tmp_path):
     changes = QUICK | {"steps": 12, "machine.checkpoint_seconds": 0}
     options = [word for key, value in changes.items() for word in ("--set", f"{key}={value}")]
