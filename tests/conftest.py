@@ -13,6 +13,7 @@ from hatchling.builders.wheel import WheelBuilder
 from helpers import QUICK
 from hypothesis import settings
 from packaging.requirements import Requirement
+from playwright.sync_api import sync_playwright
 
 from gaitfuse import train
 from gaitfuse.cli import main
@@ -20,6 +21,7 @@ from gaitfuse.data.simulated import simulate_dataset
 from gaitfuse.simulation.walkers import simulate_person
 
 ROOT = Path(__file__).parents[1]
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -64,6 +66,14 @@ def dataset(tmp_path_factory):
 @pytest.fixture(scope="session")
 def model_file(dataset, tmp_path_factory):
     return train("gaitcsf-tiny", dataset, tmp_path_factory.mktemp("trained") / "run", **QUICK)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
+        pytest.skip("Chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
 
 
 def base_dependencies(name, found):

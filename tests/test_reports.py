@@ -4,20 +4,9 @@ import shutil
 
 import pytest
 from helpers import QUICK_OPTIONS, masks_of, write_images
-from playwright.sync_api import sync_playwright
 from test_gallery import HOSTILE
 
 from gaitfuse import Dataset
-
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
-        pytest.skip("Chromium is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
 
 
 @pytest.fixture

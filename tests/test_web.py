@@ -4,7 +4,6 @@ import csv
 import io
 import json
 import re
-import shutil
 import socket
 import stat
 import sys
@@ -22,10 +21,9 @@ import httpx
 import pytest
 from conftest import base_dependencies
 from helpers import masks_of, write_images
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from starlette.applications import Starlette
 from starlette.testclient import TestClient
-from test_reports import QUIET
 from web_helpers import HOSTILE, array_file, mask_files, serving
 
 from gaitfuse import Gallery, Recognizer, Walk
@@ -370,14 +368,6 @@ def test_the_docs_list_every_route(server):
 
 
 # The pages
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
-        pytest.skip("Chromium is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
 
 
 @pytest.fixture
