@@ -176,6 +176,6 @@ def test_other_video_models_are_another_job_and_a_video_without_walks_is_not_ret
 
 
 def test_another_simulator_is_another_job(dataset, monkeypatch):
-    monkeypatch.setattr(simulated, "VERSION", simulated.VERSION + 1)
+    monkeypatch.setattr(simulated.Laboratory, "version", simulated.Laboratory.version + 1)
     with pytest.raises(GaitfuseError, match="other files, options or models"):
         simulated.simulate_dataset(dataset.path, people=8, test_people=3)

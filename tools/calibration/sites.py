@@ -11,7 +11,8 @@ import numpy as np
 
 from gaitfuse import Dataset, Recognizer, Walk, align_silhouettes
 from gaitfuse.scoring.quality import assess_walk
-from gaitfuse.simulation.walkers import VERSION, simulate_person
+from gaitfuse.simulation.config import Laboratory
+from gaitfuse.simulation.walkers import simulate_person
 
 KINDS = {"both": {}, "silhouettes": {"keypoints": None}, "keypoints": {"silhouettes": None}}
 SIMULATED_PEOPLE = 40
@@ -68,7 +69,7 @@ def load_sites(recognizer: Recognizer, psymo: Path, kth: Path, passes: Path, cac
     yield site("PsyMo", Dataset(psymo).header.fingerprint, embed_psymo)
     yield site("KTH", Dataset(kth).header.fingerprint, lambda: embed_kth(subtracted=False))
     yield site("KTH by subtraction", Dataset(kth).header.fingerprint, lambda: embed_kth(subtracted=True))
-    yield site("simulated", f"version {VERSION}", embed_simulated)
+    yield site("simulated", f"version {Laboratory.version}", embed_simulated)
 
 
 def _embed(recognizer: Recognizer, walks: list[Walk], first: list[bool]) -> Arrays:

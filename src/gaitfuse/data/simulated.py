@@ -7,7 +7,8 @@ from gaitfuse.data.writer import LabelledWalk, fingerprint, open_writer
 from gaitfuse.errors import GaitfuseError
 from gaitfuse.files import PathLike, as_path
 from gaitfuse.progress import with_progress
-from gaitfuse.simulation.walkers import CONDITIONS, VERSION, simulate_person
+from gaitfuse.simulation.config import Laboratory
+from gaitfuse.simulation.walkers import CONDITIONS, simulate_person
 from gaitfuse.threads import prefetch_map, usable_cores
 from gaitfuse.walk import Walk
 
@@ -17,14 +18,13 @@ def simulate_dataset(destination: PathLike, people: int, seed: int = 0, test_peo
     test_people = max(people // 4, 2) if test_people is None else test_people
     if people < 2 or seed < 0 or not 0 <= test_people <= people:
         raise GaitfuseError("simulate at least 2 people, no fewer than are for testing, with a seed of 0 or more")
-    facts = ["simulated", people, seed, test_people]
     header = Header(
-        fingerprint=fingerprint([*facts, {"simulator": VERSION}]),
+        fingerprint=fingerprint(["simulated", people, seed, test_people, {"simulator": Laboratory.version}]),
         layout="simulated",
         alignment="robust",
         protocol="cross-view",
     )
-    with open_writer(as_path(destination), header, fingerprint(facts) if VERSION == 1 else None) as writer:
+    with open_writer(as_path(destination), header) as writer:
         numbers = range(writer.done, people)
         simulated = prefetch_map(partial(simulate_person, seed=seed), numbers, usable_cores())
         for number, walks in with_progress(zip(numbers, simulated, strict=True), "simulating", people, writer.done):

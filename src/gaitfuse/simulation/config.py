@@ -329,6 +329,8 @@ class Stream:
 class Laboratory:
     """The simulated data sets: fixed cameras, and one segmenter and one pose model, whose errors are mild."""
 
+    version = VERSION + 1
+    """Raise it whenever only these walks change."""
     view_error_degrees = 4
     traits = {
         "distance": 7.0,
@@ -341,9 +343,14 @@ class Laboratory:
         "grain": 0.03,
         "jitter": 0.003,
         "leg_swaps": 0.03,
+        "hip_offset": PoseModels.hip_offset.mean,
+        "far_arm_pull": 0.35,
+        "confidence": 0.85,
+        "confidence_drop": 0.5,
     }
     absent = (
         *("camera_roll", "aim", "barrel", "holes", "shadow", "camouflage"),
-        *("side_swaps", "wild_joints", "omitted_below", "omits_face", "suitcase"),
+        *("side_swaps", "wild_joints", "omitted_below", "omits_face", "joint_offsets", "visibility_style"),
+        "suitcase",
         *Mishaps.gross,
     )

@@ -6,7 +6,6 @@ import numpy as np
 
 from gaitfuse.simulation import outfits, population, recording
 from gaitfuse.simulation.config import FPS, Laboratory
-from gaitfuse.simulation.config import VERSION as VERSION
 from gaitfuse.simulation.rendering import render
 from gaitfuse.simulation.traits import Traits
 from gaitfuse.walk import Walk
@@ -31,7 +30,7 @@ def simulate_person(number: int, seed: int = 0, frames: int = 40, views: Sequenc
     for sample in (recording.sample_cameras, recording.sample_segmenters, recording.sample_pose_models):
         walks |= sample(rng, count)
     walks |= recording.sample_mishaps(rng, walks.ragged)
-    walks |= {name: np.full(count, value) for name, value in Laboratory.traits.items()}
+    walks |= {name: np.full_like(walks[name], value) for name, value in Laboratory.traits.items()}
     walks["azimuth"] = azimuths
     footage = render(walks.without(Laboratory.absent), np.tile((np.arange(frames) - frames / 2) / FPS, (count, 1)), rng)
     name = f"sim{seed}-{number:04d}"
