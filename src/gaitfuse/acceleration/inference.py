@@ -47,7 +47,7 @@ def fuse(model: nn.Module, builtin: bool = False) -> None:
             layer.__class__ = _KernelMaxPooling
 
 
-def _scale_and_shift(finish: NormAct, channels: int) -> tuple[Tensor, Tensor]:
+def scale_and_shift(finish: NormAct, channels: int) -> tuple[Tensor, Tensor]:
     """What batch normalisation amounts to once its statistics are fixed."""
     norm = finish.norm
     if norm is None or norm.running_var is None or norm.running_mean is None:
@@ -61,7 +61,7 @@ def _scaled_weight(block: nn.Module, scale: Tensor) -> Tensor:
 
 
 def _pack(block: Conv, few_pixels: bool = False, strip: int = 0) -> PackedConv:
-    scale, shift = _scale_and_shift(block.finish, block.conv.out_channels)
+    scale, shift = scale_and_shift(block.finish, block.conv.out_channels)
     bias = shift if block.conv.bias is None else shift + scale * block.conv.bias
     weight, stride = _scaled_weight(block, scale), block.conv.stride[-1]
     return PackedConv(weight, stride, bias, block.finish.slope, few_pixels, strip)
@@ -116,7 +116,7 @@ class _FusedWFFM(WFFM):
     @classmethod
     def convert(cls, layer: WFFM) -> None:
         width, slope = layer.whole.conv.out_channels, layer.finish.slope
-        scale, shift = _scale_and_shift(layer.finish, 2 * width if layer.concatenate else width)
+        scale, shift = scale_and_shift(layer.finish, 2 * width if layer.concatenate else width)
         if layer.concatenate:
             whole = PackedConv(_scaled_weight(layer.whole, scale[:width]), 1, shift[:width], slope)
             scale, shift = scale[width:], shift[width:]
@@ -155,7 +155,7 @@ class _FusedAttention(AttentionFusion):
     @classmethod
     def convert(cls, layer: AttentionFusion) -> None:
         first, middle, last = cast(list[Conv], list(layer.scores))
-        scale, shift = _scale_and_shift(first.finish, first.conv.out_channels)
+        scale, shift = scale_and_shift(first.finish, first.conv.out_channels)
         from_silhouettes, from_maps = _scaled_weight(first, scale).chunk(2, 1)
         layer.__class__ = cls
         vars(layer)["packed"] = (

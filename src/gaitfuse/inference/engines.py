@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from gaitfuse.acceleration.graph_layers import fuse_graph_layers
 from gaitfuse.acceleration.inference import fuse
 from gaitfuse.errors import GaitfuseError, wrap_errors
 from gaitfuse.inference.clips import Clip, Window
@@ -40,9 +41,11 @@ def engine_for(model: nn.Module, device: str, precision: str) -> "ModuleEngine":
 def make_engine(model: nn.Module, device: torch.device, *, half: bool, tape: bool, frames: int = 512) -> "ModuleEngine":
     """The fastest engine that gives this model's `forward`. Only our own networks are known to suit a tape."""
     snapshot = Snapshot.of(model)
+    if not snapshot.takes_windows:
+        return ModuleEngine(snapshot, device, half)
     if tape and snapshot.builtin and snapshot.model.suits_tape:
         return TapeEngine(snapshot, device, half, frames)
-    return (WindowEngine if snapshot.takes_windows else ModuleEngine)(snapshot, device, half)
+    return WindowEngine(snapshot, device, half)
 
 
 def _unpickle(kind: type["ModuleEngine"], arguments: bytes) -> "ModuleEngine":
@@ -62,6 +65,9 @@ class ModuleEngine:
         weights: dict[int, Any] = {id(weight): weight for weight in snapshot.model.parameters() if device == _CPU}
         self._model = copy.deepcopy(snapshot.model, weights).to(device)
         self._locks: dict[int, threading.Lock] = {}
+        self._pool = Pool()
+        if snapshot.builtin and device == _CPU and not half:
+            fuse_graph_layers(self._model)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # As bytes, since `multiprocessing` would otherwise open a file descriptor for each tensor.
@@ -80,7 +86,7 @@ class ModuleEngine:
 
     def _embed_clip(self, clip: Clip) -> Tensor:
         (window,) = clip.windows(len(clip.walk))
-        with self._autocast():
+        with self._autocast(), memory_pool(self._pool):
             return self._model(*self._inputs(window)).detach().clone()
 
     def _inputs(self, window: Window) -> list[Tensor | None]:
@@ -107,7 +113,6 @@ class WindowEngine(ModuleEngine):
 
     def __init__(self, snapshot: Snapshot, device: torch.device, half: bool = False) -> None:
         super().__init__(snapshot, device, half)
-        self._pool = Pool()
         if device == _CPU and not half:
             fuse(self._model, snapshot.builtin)
 

@@ -103,7 +103,7 @@ def export_onnx(model: nn.Module, path: PathLike) -> None:
             content = _serialize(network)
         except torch.onnx.OnnxExporterError as error:
             raise (error.__cause__ or error) from None  # the cause names the operation; the wrapper only gives advice
-        if not snapshot.builtin:
+        if not (snapshot.builtin and snapshot.takes_windows):
             _check_export(content, network)
     write_atomically(as_path(path), content)
 

@@ -40,7 +40,7 @@ class Snapshot:
             _check_temporal_radius(copy, card, spec.temporal_radius)
         if spec.mirror:
             copy.normalize = nn.Sequential(_MeanOfSides(), copy.get_submodule("normalize"))
-        return cls(copy, card.model_copy(update={"spec": spec}), fingerprint, in_stages and as_built(model).builtin)
+        return cls(copy, card.model_copy(update={"spec": spec}), fingerprint, unchanged and as_built(model).builtin)
 
     @property
     def takes_windows(self) -> bool:

@@ -25,9 +25,13 @@ class GraphConv(nn.Module):
         self.importance = nn.Parameter(torch.ones(self.adjacency.shape))
         self.pointwise = nn.Conv2d(inputs, _DISTANCES * outputs, 1)
 
+    def edges(self) -> Tensor:
+        """The weights of (distance, from, to)."""
+        return (self.adjacency * self.importance)[:_DISTANCES]
+
     def forward(self, x: Tensor) -> Tensor:
         by_distance = self.pointwise(x).unflatten(1, (_DISTANCES, -1))
-        return torch.einsum("bkctv,kvw->bctw", by_distance, (self.adjacency * self.importance)[:_DISTANCES])
+        return torch.einsum("bkctv,kvw->bctw", by_distance, self.edges())
 
 
 class Layer(nn.Module):
