@@ -134,7 +134,7 @@ def test_the_tables_name_no_person_and_no_folder(dataset, without_figures, tmp_p
     with pytest.warns(UserWarning, match="split.json: Zoe"):
         compare("gei", noted, tmp_path)
     written = "".join(file.read_text("utf-8") for file in tmp_path.glob("*.*"))
-    assert "its import gave warnings" in written and "Zoe" not in written and dataset.path.parent.name not in written
+    assert "import gave warnings" in written and "Zoe" not in written and dataset.path.parent.name not in written
 
 
 def test_models_get_the_shortest_names_that_differ(dataset, model_file, tmp_path):

@@ -11,7 +11,7 @@ from helpers import COMMAND, QUICK, QUICK_OPTIONS, relative_error, write
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from training_helpers import assert_same_weights, flat, start_training
 
-from gaitfuse import GaitfuseError, evaluate, train
+from gaitfuse import Dataset, GaitfuseError, ablate, evaluate, train
 from gaitfuse.data.simulated import simulate_dataset
 from gaitfuse.errors import GaitfuseWarning
 from gaitfuse.models.file import load_model
@@ -285,13 +285,22 @@ def test_a_study_tells_apart_variants_that_differ_only_with_few_people(dataset, 
     assert len(plan_study(study, dataset, tmp_path, seeds=1).runs()) == 2
 
 
+def test_a_study_s_table_names_no_person(dataset, tmp_path):
+    noted = Dataset(dataset.path)
+    noted.header = noted.header.model_copy(update={"notes": ("1 people are not in split.json: Zoe",)})
+    study = write(tmp_path / "study.toml", 'title = "Mine"\nrecipe = "gaitcsf-tiny"\n[[variants]]\nname = "a"')
+    with pytest.warns(GaitfuseWarning, match="Zoe"):
+        method = ablate(study, noted, tmp_path, QUICK, seeds=1)["method"]
+    assert "import gave warnings" in method and "Zoe" not in method
+
+
 def test_a_study_trains_resumes_and_tabulates(dataset, cli, tmp_path):
-    def ablate(study):
+    def run_study(study):
         return cli(
             "ablate", study, "--data", dataset.path, "--out", tmp_path, "--seeds", 2, *QUICK_OPTIONS, "--json"
         ).json
 
-    table = ablate("gaitmaff-wffm")
+    table = run_study("gaitmaff-wffm")
     assert table == json.loads((tmp_path / "gaitmaff-wffm.json").read_text())
     assert "3 simulated people" in table["method"]
     runs = sorted((tmp_path / "runs").iterdir())
@@ -307,6 +316,6 @@ def test_a_study_trains_resumes_and_tabulates(dataset, cli, tmp_path):
         difference = plain[key]["cross-view"]
         assert difference["value"] == pytest.approx(plain["rank1"]["cross-view"]["mean"] - baseline, abs=0.01)
         assert difference["low"] < difference["value"] < difference["high"]
-    noise = ablate("gaitmaff-noise")["variants"]
+    noise = run_study("gaitmaff-noise")["variants"]
     assert len(runs) == 4 and sorted((tmp_path / "runs").iterdir()) == runs
     assert noise[0]["scores"] == table["variants"][1]["scores"] != noise[-1]["scores"]

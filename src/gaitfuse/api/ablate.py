@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gaitfuse.data.store import Dataset
+from gaitfuse.errors import warn
 from gaitfuse.evaluation.evaluator import Evaluation, evaluate_model
 from gaitfuse.evaluation.paired import paired_difference
 from gaitfuse.evaluation.protocols import ProtocolLike
@@ -52,6 +53,8 @@ def ablate(
     plan = plan_study(study, data, out, overrides, recipe, seeds, protocol)
     files = StudyFiles(as_path(out), as_path(study).stem)
     files.check_replaceable()
+    for note in plan.dataset.header.notes:  # the table leaves them out
+        warn(f"{plan.dataset.name}: {note}")
     with init_distributed(device) as distributed:
         for run in plan.runs():
             if distributed.leads:
@@ -85,7 +88,7 @@ def score_study(plan: StudyPlan, device: str) -> list[ScoredVariant]:
             recognizer = Recognizer(model, device)
             evaluation = evaluate_model(recognizer, plan.dataset, plan.protocol, keypoint_noise=variant.keypoint_noise)
             results.insert(0, evaluation.result)
-            notes += evaluation.notes
+            notes += evaluation.publishable_notes
         if evaluation.result.scoring != EUCLIDEAN:
             notes.append(f"{variant.name!r} is scored by {evaluation.result.scoring.distance} distance")
         parameters = sum(parameter.numel() for parameter in model.parameters())

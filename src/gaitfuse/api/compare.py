@@ -176,10 +176,8 @@ def _plan_trial(name: str, dataset: Dataset, runs: Mapping[str, list[_Run]]) -> 
         raise GaitfuseError(f"{dataset.path}: none of its test walks has the modalities that all the models need")
     if len(records) < len(test):
         notes.append(f"{len(test) - len(records):,} walks are left out for all, since they lack what some model needs")
-    for note in dataset.header.notes:  # they may name people and folders, and a table is for publishing
+    for note in dataset.header.notes:  # the tables leave them out
         warn(f"{name}: {note}")
-    if dataset.header.notes:
-        notes.append("its import gave warnings, which checking the data set lists")
     return _Trial(name, dataset, models, records, notes)
 
 
@@ -199,7 +197,7 @@ def _score_trial(
                 file = cache / f"{fingerprint([identity, trial.dataset.path.resolve()])}.npz"
                 recognizer = StoringRecognizer(recognizer, file)
             evaluation = evaluate(recognizer, trial.dataset, records=trial.records, distance=distances[model])
-            notes = [note for note in evaluation.notes if note not in trial.dataset.header.notes]
+            notes = evaluation.publishable_notes
             scored[identity, distances[model]] = _Scored(evaluation.result, evaluation.people, notes)
     return {model: [scored[run.identity, distances[model]] for run in runs[model]] for model in trial.models}
 

@@ -51,6 +51,13 @@ class Evaluation:
     def people(self) -> int:
         return len(set(self.result.people.names) - {""})
 
+    @property
+    def publishable_notes(self) -> list[str]:
+        """Without the warnings of the data set's import, which may name people and folders."""
+        private = self.dataset.header.notes
+        stand_in = ["the data set's import gave warnings, which checking it lists"] if private else []
+        return [*(note for note in self.notes if note not in private), *stand_in]
+
     def walk(self, index: int) -> Walk:
         assert isinstance(self.dataset, Dataset)
         return self.dataset.walk(self.records[index])
