@@ -47,7 +47,7 @@ def calibrate(sites: list[Site], fingerprint: str) -> None:
     tables.print_promise(sites, thresholds)
     tables.print_calibrating(sites, thresholds)
     tables.print_three_people(psymo, thresholds)
-    tables.print_few_people([psymo, kth])
+    tables.print_few_people([psymo, kth], thresholds)
 
 
 if __name__ == "__main__":

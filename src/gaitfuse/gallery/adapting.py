@@ -31,7 +31,7 @@ def adapt(walks: Iterable[Walk], file: GalleryFile, memory: Memory, encoder: Enc
         index, earlier = snapshot.index, None if reset else snapshot.statistics
         enrolled = index.embeddings, index.people, list(index.domains)
     witnesses = {domain: enrolled[0][rows] for domain, rows in well_enrolled(*enrolled[1:]).items()}
-    lesson = learn_site(embeddings, domains, is_new, witnesses)
+    lesson = learn_site(embeddings, domains, is_new, witnesses, encoder.rules.thresholds)
     is_all_held_back = (domains or poor) and set(domains) <= set(lesson.held_back)
     if is_all_held_back or not build_adaptation(
         lesson.statistics + earlier if earlier else lesson.statistics, *enrolled

@@ -1,6 +1,6 @@
 """Finding, without labels, which cameras saw the same people, and which of their walks show one person.
 
-Vectors here are of unit length, after the subtraction of their camera's mean.
+Vectors here are of unit length, after the subtraction of their camera's mean. Embeddings are as the model gave them.
 """
 
 from collections.abc import Iterator, Sequence
@@ -8,8 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gaitfuse.scoring.distance import distances
+
 MIN_WALKS = 8
 _MIN_PEOPLE = 6.5  # by `_effective_people`
+_ONE_PERSON_SHARE, _MAX_COMPARED = 0.8, 100  # of strangers' distance; walks
 _SAME_PERSON_COSINE, _MAX_NEIGHBOURS = 0.55, 5
 _MAX_SIMILARITIES, _MAX_LINKS = 400_000_000, 2000
 
@@ -24,6 +27,13 @@ def _effective_people(vectors: np.ndarray) -> float:
     np.fill_diagonal(cosines, 0)
     overlap = float(np.vdot(cosines, cosines))
     return count * (count - 1) / overlap if overlap else 0.0
+
+
+def could_be_one_person(embeddings: np.ndarray, stranger_distance: float) -> bool:
+    """Centring hides it: one person's coats, bags and paces then look like so many people, on every camera alike."""
+    sample = embeddings[:: len(embeddings) // _MAX_COMPARED + 1]
+    apart = distances(sample, sample)[np.triu_indices(len(sample), 1)]
+    return bool(np.median(apart) < _ONE_PERSON_SHARE * stranger_distance)
 
 
 class Link(NamedTuple):
@@ -42,6 +52,8 @@ class Link(NamedTuple):
 CLEAR_LINK = Link(cosine=0.4, deviations=2.12, lead=0.1)
 LIKELY_LINK = Link(cosine=0.4, deviations=1.8, lead=0.07)
 """Enough to add a camera to others that have a clear link."""
+CROWD_LINK = CLEAR_LINK._replace(deviations=2.5)
+"""More than one person's walks reach. It is needed where a camera's walks are near enough to be one person's."""
 
 
 def find_alike(vectors: np.ndarray) -> np.ndarray:

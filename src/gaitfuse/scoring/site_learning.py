@@ -21,8 +21,11 @@ from gaitfuse.scoring.adaptation import (
 )
 from gaitfuse.scoring.camera_links import (
     CLEAR_LINK,
+    CROWD_LINK,
     LIKELY_LINK,
+    Link,
     camera_pairs,
+    could_be_one_person,
     find_alike,
     find_repeats,
     has_enough_people,
@@ -30,6 +33,7 @@ from gaitfuse.scoring.camera_links import (
     mutual_neighbours,
 )
 from gaitfuse.scoring.domain import Domain
+from gaitfuse.scoring.thresholds import Thresholds
 
 WHAT_TO_FILM = "film the same dozen or more people on each camera, a few passes each, and give the cameras together"
 _NO_NAME, _TOO_FEW = "it has no name", "it saw too few people"
@@ -53,6 +57,7 @@ def learn_site(
     domains: Sequence[Domain],
     is_new: np.ndarray | None = None,
     witnesses: Mapping[Domain, np.ndarray] | None = None,
+    thresholds: Thresholds | None = None,
 ) -> Lesson:
     """The statistics of every camera that saw enough people whom another camera also saw.
 
@@ -61,23 +66,26 @@ def learn_site(
         domains: Each walk's camera and kind.
         is_new: False for walks that earlier statistics count already. They still serve as partners.
         witnesses: Enrolled embeddings by camera. They can vouch for a camera, and enter no statistic.
+        thresholds: The model's, which tell one person's walks from a crowd's.
     """
     is_new = np.ones(len(embeddings), bool) if is_new is None else is_new
     rng, groups = np.random.default_rng(0), group_rows(domains)
     held_back = {domain: _NO_NAME for domain in groups if not domain.camera}
     samples = {domain: _sample(rows, _MAX_WALKS, rng) for domain, rows in groups.items() if domain.camera}
-    vectors = {}
+    vectors, needed = {}, {}
     for domain, rows in samples.items():
         if has_enough_people(centred := _centred(embeddings[rows])):
             vectors[domain] = centred
+            is_close = thresholds and could_be_one_person(embeddings[rows], thresholds.stranger_distance(domain.kind))
+            needed[domain] = CROWD_LINK if is_close else CLEAR_LINK
         else:
             held_back[domain] = _TOO_FEW
-    links = _find_links(vectors)
+    links = _find_links(vectors, needed)
     learnt = {domain for link in links for domain in link}
     for domain in vectors.keys() - learnt:
         others = (_centred(each[-_MAX_WALKS:]) for other, each in (witnesses or {}).items() if other != domain)
         own, alike = vectors[domain], find_alike(vectors[domain])
-        if any(measure_link(own, other, alike, find_alike(other)).reaches(CLEAR_LINK) for other in others):
+        if any(measure_link(own, other, alike, find_alike(other)).reaches(needed[domain]) for other in others):
             learnt.add(domain)
         else:
             held_back[domain] = _UNLINKED
@@ -109,7 +117,7 @@ def _learn_total(vectors: Sequence[np.ndarray], count: int, rng: np.random.Gener
     return compress(rows) * (count / max(len(rows), 1)) ** 0.5
 
 
-def _find_links(vectors: Mapping[Domain, np.ndarray]) -> list[tuple[Domain, Domain]]:
+def _find_links(vectors: Mapping[Domain, np.ndarray], needed: Mapping[Domain, Link]) -> list[tuple[Domain, Domain]]:
     """The pairs of cameras that saw the same people. Front and side may show it only through a camera between."""
     from scipy.sparse.csgraph import connected_components  # slow to import, and identifying does not need it
 
@@ -122,7 +130,7 @@ def _find_links(vectors: Mapping[Domain, np.ndarray]) -> list[tuple[Domain, Doma
     for one, other in with_progress(pairs, "comparing cameras", len(pairs)):
         link = measure_link(arrays[one], arrays[other], alike[one], alike[other])
         likely[one, other] = link.reaches(LIKELY_LINK)
-        if link.reaches(CLEAR_LINK):
+        if link.reaches(needed[domains[one]]) and link.reaches(needed[domains[other]]):
             clear.append(one)
     site = connected_components(likely, directed=False)[1]
     trusted = set(site[clear])

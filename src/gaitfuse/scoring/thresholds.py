@@ -122,6 +122,11 @@ class Thresholds(Settings):
     any_camera_gap: dict[str, PositiveFloat] = {}
     """By kind of walk: a distance by which one person's walks are almost never apart."""
 
+    def stranger_distance(self, kind: str) -> float:
+        """How far apart two people's walks on one camera typically are; 0 where that is not known."""
+        strangers = self.strangers.get(Situation(False, kind, kind, "same camera").key)
+        return float(np.exp(strangers.centre)) if strangers else 0.0
+
 
 THRESHOLDS_BY_MODEL = TypeAdapter(dict[str, Thresholds])
 
