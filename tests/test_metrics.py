@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import binomtest
 
 from gaitfuse import GaitfuseError, distances, score
 from gaitfuse.errors import GaitfuseWarning
@@ -215,7 +216,18 @@ def test_intervals_resample_people_and_not_walks():
     people, probe = np.arange(1020) % 20, np.arange(1020) >= 20
     positions = np.where(probe & (people < 10), 19, people)  # half of the people are always missed
     row = apply_protocol(on_a_line(*positions), people, [""] * 1020, [""] * 1020, "retrieval", probe).rows["all"]
-    assert row.intervals()["rank1"] == pytest.approx((30, 70), abs=5)
+    assert row.intervals()["rank1"] == pytest.approx(100 * np.array(binomtest(10, 20).proportion_ci()), abs=3)
+
+
+def test_the_interval_of_five_people_covers_the_truth_19_times_in_20():
+    rng, people, probe = np.random.default_rng(0), np.r_[np.arange(55) % 5, -1], np.arange(56) % 55 >= 5
+    names, covered = [str(person) if person >= 0 else "" for person in people], []
+    for _ in range(200):
+        hits = (rng.random(56) < rng.beta(8, 2, 5)[people]) | ~probe  # a miss lies on the distractor
+        row = apply_protocol(on_a_line(*np.where(hits, people, -1)), names, [""] * 56, [""] * 56, "retrieval", probe)
+        low, high = row.rows["all"].intervals()["rank1"]
+        covered.append((low <= 80 <= high, high - low))
+    assert np.mean(covered, 0)[0] >= 0.95 and np.mean(covered, 0)[1] < 55
 
 
 @pytest.mark.parametrize(

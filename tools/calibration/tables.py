@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import combinations, islice, product
+from itertools import combinations, compress, islice, product
 
 import numpy as np
 
@@ -11,12 +11,14 @@ from calibration.fitting import fit_thresholds
 from calibration.sites import KINDS, Site
 from calibration.trials import Adapted, Setup, Trial, run_trials
 from gaitfuse import distances
+from gaitfuse.evaluation.intervals import clustered_interval
 from gaitfuse.evaluation.metrics import apply_protocol
+from gaitfuse.scoring.adaptation import build_adaptation
 from gaitfuse.scoring.calibration import calibrate
 from gaitfuse.scoring.domain import Domain
 from gaitfuse.scoring.index import Index
 from gaitfuse.scoring.scorer import Rules, Scorer
-from gaitfuse.scoring.site_learning import fit_adaptation
+from gaitfuse.scoring.site_learning import fit_adaptation, learn_site
 from gaitfuse.scoring.thresholds import FALSE_NAMES, Thresholds
 
 _SPLITS, _ADAPTED_SPLITS, _FEW_SPLITS = 30, 15, 3
@@ -31,7 +33,8 @@ def _print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]
 def _with_interval(hits: np.ndarray, people: np.ndarray) -> str:
     counts = np.array([(hits[people == name].sum(), (people == name).sum()) for name in np.unique(people)])
     resampled = counts[np.random.default_rng(0).integers(len(counts), size=(2000, len(counts)))].sum(1)
-    low, high = np.percentile(100 * resampled[:, 0] / resampled[:, 1], (2.5, 97.5))
+    deviation = np.std(100 * resampled[:, 0] / resampled[:, 1])
+    low, high = clustered_interval(100 * hits.mean(), deviation, len(counts), len(hits))
     return f"{100 * hits.mean():.0f} ({low:.0f}–{high:.0f})"
 
 
@@ -157,18 +160,19 @@ def print_promise(sites: Sequence[Site], shipped: Thresholds) -> None:
     )
 
 
-def print_few_people(sites: Sequence[Site]) -> None:
+def print_few_people(sites: Sequence[Site], shipped: Thresholds) -> None:
     def cell(site: Site, count: int, same: bool) -> str:
         rng, embeddings, changes = np.random.default_rng(0), site.whole["both"], []
         before = _cross_view(site, embeddings)["rank1"]
+        domains = [Domain(camera, "both") for camera in site.cameras.tolist()]
         for _ in range(_SPLITS):
             people, seen = rng.permutation(np.unique(site.people)), np.zeros(len(embeddings), bool)
             for number, camera in enumerate(np.unique(site.cameras)):
                 own = np.roll(people, 0 if same else -number * count)[:count]
                 seen |= (site.cameras == camera) & np.isin(site.people, own)
-            fitted = fit_adaptation(embeddings[seen], site.cameras[seen].tolist())
-            if fitted.adaptation:
-                changes.append(_cross_view(site, fitted.apply(embeddings, site.cameras.tolist()))["rank1"] - before)
+            lesson = learn_site(embeddings[seen], list(compress(domains, seen)), thresholds=shipped)
+            if adaptation := build_adaptation(lesson.statistics, embeddings[:0], np.empty(0, np.int64), []):
+                changes.append(_cross_view(site, adaptation.transform(embeddings, domains))["rank1"] - before)
         return f"{_SPLITS - len(changes)}, {sum(changes) / _SPLITS:+.1f}, {min([0, *changes]):+.0f}"
 
     rows = (

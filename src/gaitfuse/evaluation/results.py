@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gaitfuse.evaluation.intervals import clustered_interval
 from gaitfuse.evaluation.open_set import Searches
 from gaitfuse.evaluation.protocols import MEAN_ROW, Protocol
 from gaitfuse.evaluation.ranking import Ranks
@@ -66,11 +67,11 @@ class RowResult:
         return closed_set | {name: 100 * rate for name, rate in open_set.items() if rate is not None}
 
     def intervals(self) -> dict[str, tuple[float, float]]:
-        """95% intervals of the closed-set metrics, from resampling the probes' people against the same gallery."""
+        """95% intervals of the closed-set metrics, for other probes' people against the same gallery."""
         count = len(np.unique(self.people))
         weights = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), _RESAMPLES).astype(float)
         return {
-            name: tuple(np.percentile(self._mean(*values, weights).compressed(), (2.5, 97.5)).tolist())
+            name: clustered_interval(self.mean(*values), self._mean(*values, weights).std(), count, len(self.probes))
             for name, values in self.search_values().items()
         }
 
