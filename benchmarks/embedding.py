@@ -28,9 +28,11 @@ sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 import openvino  # noqa: E402 (only once its usage reports cannot load)
 
 Run = Callable[[list[np.ndarray]], np.ndarray]
+_HALF = "gaitfuse, bfloat16"
 _HEADER = """
-| Model | Frames/s | × eager PyTorch | × the faster of ONNX Runtime and OpenVINO, float32 | × OpenVINO's default |
-|---|---|---|---|---|"""
+| Model | Frames/s | × eager PyTorch | × the faster of ONNX Runtime and OpenVINO, float32 | × OpenVINO's default \
+| In bfloat16, × OpenVINO's default | Error: ours in bfloat16, OpenVINO's default |
+|---|---|---|---|---|---|---|"""
 
 
 class _Plain(nn.Module):
@@ -87,23 +89,24 @@ def _embed_each(run: Run, plain: _Plain, walks: list[Walk]) -> np.ndarray:
 
 def _table_row(name: str, folder: Path) -> str:
     model = load_model(model_path(name)) if name == "default" else create_model(name)
-    plain, recognizer = _Plain(model), Recognizer(model, "cpu")
+    plain, exact, half = _Plain(model), Recognizer(model, "cpu"), Recognizer(model, "cpu", "bfloat16")
     runs, precision = _rivals(plain, folder / f"{name}.onnx")
     cells, default = [], f"OpenVINO, {precision}"
     for frames in (30, 120):
         walks = [walk_of(frames)] * (4 if "lite" in name else 1)
-        jobs = {"gaitfuse": partial(recognizer.embed, walks)}
+        jobs = {"gaitfuse": partial(exact.embed, walks), _HALF: partial(half.embed, walks)}
         jobs |= {label: partial(_embed_each, run, plain, walks) for label, run in runs.items()}
         found = {label: job() for label, job in jobs.items()}
         expected = found["eager PyTorch"]
         errors = {label: np.linalg.norm(each - expected) / np.linalg.norm(expected) for label, each in found.items()}
         title = f"embed, {name}, {frames} frames (error {errors['gaitfuse']:.0e})"
-        seconds = compare_times(title, jobs, frames * len(walks), warm=False)
+        seconds = compare_times(title, jobs, frames * len(walks), rounds=5, warm=False)
         rivals = seconds["eager PyTorch"], min(seconds["ONNX Runtime"], seconds["OpenVINO, f32"]), seconds[default]
         ours = seconds["gaitfuse"]
-        cells.append([f"{frames * len(walks) / ours:,.0f}", *(f"{rival / ours:.1f}" for rival in rivals)])
+        ratios = *(rival / ours for rival in rivals), seconds[default] / seconds[_HALF]
+        cells.append([f"{frames * len(walks) / ours:,.0f}", *(f"{ratio:.1f}" for ratio in ratios)])
     columns = " | ".join(map(", ".join, zip(*cells, strict=True)))
-    return f"| `{name}` | {columns} ({precision}, error {errors[default]:.0e}) |"
+    return f"| `{name}` | {columns} | {errors[_HALF]:.1%}, {errors[default]:.1%} |"
 
 
 def embedding(folder: Path, names: Sequence[str] = ()) -> None:

@@ -25,6 +25,7 @@ from gaitfuse.inference.engines import TapeEngine
 from gaitfuse.inference.export import export_onnx
 from gaitfuse.inference.recognizer import model_path
 from gaitfuse.inference.snapshot import Snapshot
+from gaitfuse.kernels import bfloat16
 from gaitfuse.kernels.memory import allocate, memory_pool
 from gaitfuse.kernels.vector import LANES
 from gaitfuse.models.blocks import Conv
@@ -71,6 +72,14 @@ def test_walks_of_any_length_are_embedded_whole(name, overrides, engine, walks):
     model = scrambled(create_model(name, **overrides))
     recognizer = Recognizer(tape_engine(model, frames=64) if engine == "tape" else model, "cpu")
     assert_embeds_as_plain(recognizer, model, assorted(walks, model))
+
+
+@pytest.mark.parametrize("name", ["gaitmaff-lite", "gaitcsf-lite"])
+def test_bfloat16_on_the_cpu_is_close_where_it_is_native_and_exact_elsewhere(name, walks):
+    model = scrambled(create_model(name))
+    exact, half = (Recognizer(model, "cpu", precision).embed(walks[:2]) for precision in ("float32", "bfloat16"))
+    error = relative_error(half, exact)
+    assert 1e-5 < error < 0.02 if bfloat16.IS_NATIVE else error == 0
 
 
 def test_bfloat16_stays_close(walks):

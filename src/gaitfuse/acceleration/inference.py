@@ -25,18 +25,19 @@ from gaitfuse.models.gaitmaff import WFFM, AdaptiveFusion
 from gaitfuse.models.pooled import TemporalPooling
 
 
-def fuse(model: nn.Module, builtin: bool = False) -> None:
+def fuse(model: nn.Module, builtin: bool = False, half: bool = False) -> None:
     """Rewrite, in place, the blocks of a frozen model on the CPU. They keep their attributes.
 
     The fusion modules overwrite their inputs, which is known to be safe only in a `builtin` network.
+    With `half`, convolutions multiply in bfloat16.
     """
     for layer in list(model.modules()):
         if supports_conv_block(layer):
-            _FusedConv.convert(layer)
+            _FusedConv.convert(layer, half)
         elif supports_strips(layer):
             layer.__class__ = _FusedStrips
         elif supports_wffm(layer):
-            _FusedWFFM.convert(layer)
+            _FusedWFFM.convert(layer, half)
         elif builtin and isinstance(layer, AttentionFusion):
             _FusedAttention.convert(layer)
         elif builtin and isinstance(layer, AdaptiveFusion):
@@ -60,21 +61,21 @@ def _scaled_weight(block: nn.Module, scale: Tensor) -> Tensor:
     return with_span(block.get_parameter("conv.weight")) * scale.view(-1, 1, 1, 1, 1)
 
 
-def _pack(block: Conv, few_pixels: bool = False, strip: int = 0) -> PackedConv:
+def _pack(block: Conv, half: bool = False, few_pixels: bool = False, strip: int = 0) -> PackedConv:
     scale, shift = scale_and_shift(block.finish, block.conv.out_channels)
     bias = shift if block.conv.bias is None else shift + scale * block.conv.bias
     weight, stride = _scaled_weight(block, scale), block.conv.stride[-1]
-    return PackedConv(weight, stride, bias, block.finish.slope, few_pixels, strip)
+    return PackedConv(weight, stride, bias, block.finish.slope, few_pixels, strip, half)
 
 
 class _FusedConv(Conv):
     @classmethod
-    def convert(cls, layer: Conv) -> None:
+    def convert(cls, layer: Conv, half: bool) -> None:
         # Packed on first use, from a shallow twin: a reference to the layer itself would be a cycle.
         twin = Conv.__new__(Conv)
         vars(twin).update(vars(layer))
         layer.__class__ = cls
-        vars(layer)["packed"] = cache(partial(_pack, twin))
+        vars(layer)["packed"] = cache(partial(_pack, twin, half))
 
     def forward(self, x: Tensor, shortcut: Tensor | None = None) -> Tensor:
         if not self._supports(x, shortcut):
@@ -114,16 +115,17 @@ class _FusedWFFM(WFFM):
     packed_regions: list[PackedConv]
 
     @classmethod
-    def convert(cls, layer: WFFM) -> None:
+    def convert(cls, layer: WFFM, half: bool) -> None:
+        pack = partial(PackedConv, half=half)
         width, slope = layer.whole.conv.out_channels, layer.finish.slope
         scale, shift = scale_and_shift(layer.finish, 2 * width if layer.concatenate else width)
         if layer.concatenate:
-            whole = PackedConv(_scaled_weight(layer.whole, scale[:width]), 1, shift[:width], slope)
+            whole = pack(_scaled_weight(layer.whole, scale[:width]), 1, shift[:width], slope)
             scale, shift = scale[width:], shift[width:]
         else:
-            whole = PackedConv(_scaled_weight(layer.whole, scale * layer.global_weight))
+            whole = pack(_scaled_weight(layer.whole, scale * layer.global_weight))
             scale = scale * layer.local_weight
-        regions = [PackedConv(_scaled_weight(region, scale), 1, shift, slope) for region in layer.regions]
+        regions = [pack(_scaled_weight(region, scale), 1, shift, slope) for region in layer.regions]
         layer.__class__ = cls
         vars(layer).update(packed_whole=whole, packed_regions=regions)
 

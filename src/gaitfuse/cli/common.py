@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace output files that exist.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
-Half = Annotated[bool, typer.Option("--bfloat16", help="On a GPU, embed in half precision, and so less exactly.")]
+Half = Annotated[
+    bool, typer.Option("--bfloat16", help="Embed in half precision where the device has it: less exactly.")
+]
 Model = Annotated[str, typer.Option(help="default, gei or a model file.")]
 Changes = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a key of the recipe.")]
 

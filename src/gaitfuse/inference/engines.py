@@ -18,6 +18,7 @@ from gaitfuse.acceleration.inference import fuse
 from gaitfuse.errors import GaitfuseError, wrap_errors
 from gaitfuse.inference.clips import Clip, Window
 from gaitfuse.inference.snapshot import Snapshot
+from gaitfuse.kernels import bfloat16
 from gaitfuse.kernels.memory import Pool, memory_pool
 from gaitfuse.kernels.tensors import workers
 from gaitfuse.models.blocks import Conv
@@ -35,7 +36,8 @@ def engine_for(model: nn.Module, device: str, precision: str) -> "ModuleEngine":
     chosen = choose_device(device)
     if precision not in ("float32", "bfloat16"):
         raise GaitfuseError(f"precision is float32 or bfloat16, not {precision!r}")
-    return make_engine(model, chosen, half=precision == "bfloat16" and chosen != _CPU, tape=chosen.type != "cpu")
+    half = precision == "bfloat16" and (chosen != _CPU or bfloat16.IS_NATIVE)
+    return make_engine(model, chosen, half=half, tape=chosen.type != "cpu")
 
 
 def make_engine(model: nn.Module, device: torch.device, *, half: bool, tape: bool, frames: int = 512) -> "ModuleEngine":
@@ -66,7 +68,7 @@ class ModuleEngine:
         self._model = copy.deepcopy(snapshot.model, weights).to(device)
         self._locks: dict[int, threading.Lock] = {}
         self._pool = Pool()
-        if snapshot.builtin and device == _CPU and not half:
+        if snapshot.builtin and device == _CPU:
             fuse_graph_layers(self._model)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -105,7 +107,8 @@ class ModuleEngine:
         return nullcontext() if self._device == _CPU or self._half else exact_float32()
 
     def _autocast(self) -> AbstractContextManager[Any]:
-        return torch.autocast(self._device.type, torch.bfloat16, self._half)
+        """On the CPU, only the kernels gain from bfloat16."""
+        return torch.autocast(self._device.type, torch.bfloat16, self._half and self._device != _CPU)
 
 
 class WindowEngine(ModuleEngine):
@@ -113,8 +116,8 @@ class WindowEngine(ModuleEngine):
 
     def __init__(self, snapshot: Snapshot, device: torch.device, half: bool = False) -> None:
         super().__init__(snapshot, device, half)
-        if device == _CPU and not half:
-            fuse(self._model, snapshot.builtin)
+        if device == _CPU:
+            fuse(self._model, snapshot.builtin, half)
 
     def feature_map(self, walk: Walk) -> Tensor:
         with self._exclusive(), self._float32():
@@ -173,6 +176,9 @@ class TapeEngine(ModuleEngine):
                 layer.conv.register_forward_pre_hook(self._blank_gaps)
         features = self._model.frame_features
         self._features = torch.compile(features, dynamic=False) if half and can_compile(device) else features
+
+    def _autocast(self) -> AbstractContextManager[Any]:
+        return torch.autocast(self._device.type, torch.bfloat16, self._half)
 
     def _blank_gaps(self, _: nn.Module, inputs: tuple[Tensor]) -> tuple[Tensor]:
         return (torch.where(self._filled > 0, inputs[0], 0),)

@@ -66,7 +66,7 @@ class Recognizer:
     Args:
         model: A module from `create_model`.
         device: `auto`, `cpu`, `cuda`, `cuda:N` or `mps`.
-        precision: On a GPU, `bfloat16` gives up that accuracy for a compiled network in half precision.
+        precision: `bfloat16` gives up that accuracy for speed, on a GPU or a CPU with AVX-512's bfloat16.
     """
 
     def __init__(self, model: "nn.Module | Engine", device: str = "auto", precision: Precision = "float32") -> None:

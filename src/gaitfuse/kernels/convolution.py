@@ -31,10 +31,16 @@ def suits_strips(rows: int) -> bool:
     return rows == winograd.PAIRED or rows % 4 == 0
 
 
+def _as_bfloat16(panels: np.ndarray) -> np.ndarray:
+    interleaved = torch.from_numpy(panels).bfloat16().unflatten(-2, (-1, 2)).mT.flatten()
+    return aligned(interleaved.view(torch.float32)).view(np.uint16).reshape(panels.shape)
+
+
 class PackedConv:
     """rectify(x ∗ weight + bias + shortcut) on clips with channels last. A `slope` of None does not rectify.
 
-    With Winograd's method, each `strip` of that many rows can be convolved alone.
+    With Winograd's method, each `strip` of that many rows can be convolved alone. With `half`, the factors are
+    rounded to bfloat16, which the CPU must have.
     """
 
     def __init__(
@@ -45,6 +51,7 @@ class PackedConv:
         slope: float | None = None,
         few_pixels: bool = False,
         strip: int = 0,
+        half: bool = False,
     ) -> None:
         weight = with_span(weight.detach())
         self.outputs, inputs, self.span, self.kernel, _ = weight.shape
@@ -62,6 +69,8 @@ class PackedConv:
             )
         else:
             self.weights = aligned(taps.flatten(0, 3).unflatten(1, (-1, width)).transpose(0, 1))
+        if half and inputs % LANES == 0:
+            self.weights = _as_bfloat16(self.weights)
 
     def __call__(self, x: np.ndarray, shortcut: np.ndarray | None = None) -> np.ndarray:
         batch, time, height, width, _ = x.shape

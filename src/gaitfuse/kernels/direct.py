@@ -4,6 +4,7 @@ import numpy as np
 from numba import prange
 
 from gaitfuse.jit import jit
+from gaitfuse.kernels.bfloat16 import room_to_round, rounded
 from gaitfuse.kernels.matmul import ROWS, leaf_jit, multiply_indexed, scratch, worker_range
 from gaitfuse.kernels.vector import LANES, load, rectify, store
 
@@ -105,14 +106,15 @@ def _convolve_range(
 ) -> None:
     time, area, by_pixel = x.shape[1], out.shape[2] * out.shape[3], out.reshape(-1, out.shape[4])
     frames, products = padded_frames(x, geometry), scratch(BLOCK * weights.shape[2])
-    corners, taps = _patch_offsets(x, geometry)
+    (corners, taps), room = _patch_offsets(x, geometry), room_to_round(len(frames), weights)
     for frame in range(pixels[0] // area, (pixels[1] + area - 1) // area):
         if geometry[0] == geometry[1] == 1:  # no border
             frames = x[frame // time, frame % time].reshape(-1)
         else:
             pad_frames(x[frame // time], frame % time, geometry, frames)
         own = max(frame * area, pixels[0]), min((frame + 1) * area, pixels[1])
-        _convolve_frame(frames, (corners[own[0] - frame * area :], taps), weights, products, own, epilogue, by_pixel)
+        offsets = corners[own[0] - frame * area :], taps
+        _convolve_frame(rounded(frames, room), offsets, weights, products, own, epilogue, by_pixel)
 
 
 @jit(parallel=True)

@@ -1,6 +1,7 @@
 """Matrix products inside kernels, on blocks small enough to stay in cache, where calling BLAS would not pay.
 
-The right factor and the result are *panels*: contiguous matrices one or two vectors wide.
+The right factor and the result are *panels*: contiguous matrices one or two vectors wide. In a panel of bfloat16,
+each two rows are interleaved.
 """
 
 from collections.abc import Callable, Sequence
@@ -13,6 +14,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from gaitfuse.jit import jit
+from gaitfuse.kernels.bfloat16 import emit_paired_multiply_add
 from gaitfuse.kernels.vector import (
     LANES,
     VECTOR,
@@ -38,20 +40,22 @@ def _emit_block(
     factor and the result, and `loop` is the depth, whether to add to the result, and how far ahead to prefetch.
     """
     (right, out), (depth, add, ahead) = panels, loop
-    number = depth.type
+    number, is_paired = depth.type, right.type.pointee != VECTOR.element
+    at_once, multiply_add = (2, emit_paired_multiply_add) if is_paired else (1, emit_multiply_add)
     places = [builder.gep(out, [number(cell * LANES)]) for cell in range(ROWS * vectors)]
     sums = [cgutils.alloca_once_value(builder, VECTOR(None)) for _ in places]
     with builder.if_then(cgutils.is_not_null(builder, add)):
         for total, place in zip(sums, places, strict=True):
             builder.store(emit_load(builder, place), total)
-    with cgutils.for_range(builder, depth) as step:
-        line = builder.gep(right, [builder.mul(step.index, number(vectors * LANES))])
-        factors = [emit_load(builder, builder.gep(line, [number(index * LANES)])) for index in range(vectors)]
+    with cgutils.for_range(builder, builder.sdiv(depth, number(at_once))) as step:
+        reached = builder.mul(step.index, number(at_once))
+        line = builder.gep(right, [builder.mul(reached, number(vectors * LANES))])
+        factors = [emit_load(builder, builder.gep(line, [number(each * at_once * LANES)])) for each in range(vectors)]
         emit_prefetch(builder, builder.gep(line, [ahead]))
-        for row, value in enumerate(left_column(step.index)):
-            scalar = emit_splat(builder, builder.load(value))
+        for row, value in enumerate(left_column(reached)):
+            scalar = emit_splat(builder, builder.load(builder.bitcast(value, VECTOR.element.as_pointer())))
             for factor, total in zip(factors, sums[row * vectors :], strict=False):
-                builder.store(emit_multiply_add(builder, scalar, factor, builder.load(total)), total)
+                builder.store(multiply_add(builder, scalar, factor, builder.load(total)), total)
     for total, place in zip(sums, places, strict=True):
         emit_store(builder, place, builder.load(total))
 
@@ -123,9 +127,9 @@ def scratch(size: int) -> np.ndarray:
 
 
 @leaf_jit
-def _next_panel(row: int, depth: int, width: int) -> int:
+def _next_panel(right: np.ndarray, row: int, depth: int, width: int) -> int:
     """How far ahead to prefetch: the panel that follows, its even and odd lines in turn."""
-    return depth * width + row // ROWS % 2 * LINE
+    return depth * width + row // ROWS % 2 * LINE * 4 // right.itemsize
 
 
 @leaf_jit
@@ -146,7 +150,7 @@ def multiply(
     (left_at, right_at, out_at), (row_step, depth_step), (rows, depth, width) = starts, left_steps, shape
     for row in range(0, rows, ROWS):
         at = (left_at + row * row_step, right_at, out_at + row * width)
-        layout = (*at, row_step, depth_step, depth, np.intp(add), _next_panel(row, depth, width))
+        layout = (*at, row_step, depth_step, depth, np.intp(add), _next_panel(right, row, depth, width))
         if width == LANES:
             _narrow_block(left, right, out, layout)
         else:
@@ -160,7 +164,7 @@ def multiply_indexed(
     """As `multiply`, for `count` rows of a left factor whose value at (i, j) is `left[rows[i] + columns[j]]`."""
     depth, width = right.shape
     for row in range(0, count, ROWS):
-        layout = row, row * width, depth, _next_panel(row, depth, width)
+        layout = row, row * width, depth, _next_panel(right, row, depth, width)
         if width == LANES:
             _narrow_indexed_block(left, rows, columns, right, out, layout)
         else:

@@ -10,12 +10,12 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 
-def _has_avx512() -> bool:
+def cpu_has(feature: str) -> bool:
     features = config.CPU_FEATURES
-    return "+avx512f" in (binding.get_host_cpu_features().flatten() if features is None else features)
+    return f"+{feature}" in (binding.get_host_cpu_features().flatten() if features is None else features)
 
 
-LANES = 16 if _has_avx512() else 8
+LANES = 16 if cpu_has("avx512f") else 8
 VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _FUSED = ("contract",)  # lets a product and a sum become one instruction
 
@@ -44,7 +44,14 @@ def emit_load(builder: Any, pointer: Any) -> Any:
 
 
 def emit_store(builder: Any, pointer: Any, value: Any) -> None:
-    builder.store(value, builder.bitcast(pointer, VECTOR.as_pointer()), align=4)
+    """A pointer to uint16 gets the values rounded to bfloat16."""
+    if pointer.type.pointee != VECTOR.element:
+        words = ir.VectorType(cgutils.int32_t, LANES)
+        upper_halves = builder.lshr(
+            builder.add(builder.bitcast(value, words), words([0x8000] * LANES)), words([16] * LANES)
+        )
+        value = builder.trunc(upper_halves, ir.VectorType(pointer.type.pointee, LANES))
+    builder.store(value, builder.bitcast(pointer, value.type.as_pointer()), align=4)
 
 
 def emit_prefetch(builder: Any, pointer: Any) -> None:

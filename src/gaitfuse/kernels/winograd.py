@@ -239,7 +239,7 @@ def _convolve_range(
     span, block = depth // channels, _BLOCK
     total = _tile_count(x.shape, band, span)
     points, products, patch = (
-        _allocate_points((block + 2) * channels),
+        _allocate_points((block + 2) * channels).view(weights.dtype),
         _allocate_points(block * width),
         scratch(2 * POINTS * LANES),
     )
