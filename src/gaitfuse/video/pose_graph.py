@@ -58,7 +58,8 @@ def _insert_gather(model: Any, reader: Any, source: int, columns: np.ndarray) ->
 
 
 def _add_constant(model: Any, values: Any) -> int:
-    buffer, tensor = schema.BufferT(), schema.TensorT()
+    buffer: Any = schema.BufferT()  # its annotation says a list, though packing takes an array
+    tensor = schema.TensorT()
     buffer.data = np.array(values, "<i4").view(np.uint8)
     model.buffers.append(buffer)
     tensor.shape, tensor.type, tensor.buffer = [len(values)], schema.TensorType.INT32, len(model.buffers) - 1
