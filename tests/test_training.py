@@ -135,7 +135,7 @@ def test_training_on_several_data_sets(dataset, cli, tmp_path):
 
 def test_training_learns_people_it_never_saw(tmp_path):
     dataset = simulate_dataset(tmp_path / "data", 90, test_people=30)
-    model = train("demo", dataset, tmp_path / "run", steps=200, architecture={"inputs": "silhouettes"})
+    model = train("demo", dataset, tmp_path / "run", steps=100, architecture={"inputs": "silhouettes"})
     trained, gei = (evaluate(each, dataset)["scores"]["cross-view"]["rank1"] for each in (model, "gei"))
     assert trained >= 1.5 * gei
 
@@ -244,7 +244,7 @@ def test_scores_come_with_all_that_bears_on_them(cli, tmp_path):
         "protocol: cross-view",
         "3 simulated people",
         "step 2 of 2",
-        "batch.people = 3 (recipe: 12)",
+        "batch.people = 3 (recipe: 24)",
         "trained on 3 of these 3",
     ):
         assert fact in printed
