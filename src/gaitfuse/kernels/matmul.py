@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
@@ -29,6 +30,17 @@ from gaitfuse.kernels.vector import (
 ROWS = 12 if LANES == 16 else 6  # times two vectors: as many sums as the registers hold
 LINE = 16  # floats in a cache line
 leaf_jit = jit(_nrt=False)  # for inner functions: no reference counting, which would put atomics in the loop
+
+
+def _finish_first(builder: Any, total: Any) -> None:
+    """With AVX-512's twelve rows, LLVM would load every row's value first, and run out of registers for the sums."""
+    if LANES == 16:
+        builder.asm(ir.FunctionType(ir.VoidType(), [VECTOR]), "", "v,~{memory}", [total], side_effect=True)
+
+
+def _opaque(builder: Any, value: Any) -> Any:
+    """LLVM would find each row's address from the last one's, in a chain that is slower than the products."""
+    return builder.asm(ir.FunctionType(value.type, [value.type]), "", "=r,0", [value], side_effect=False)
 
 
 def _emit_block(
@@ -56,6 +68,7 @@ def _emit_block(
             scalar = emit_splat(builder, builder.load(builder.bitcast(value, VECTOR.element.as_pointer())))
             for factor, total in zip(factors, sums[row * vectors :], strict=False):
                 builder.store(multiply_add(builder, scalar, factor, builder.load(total)), total)
+                _finish_first(builder, builder.load(total))
     for total, place in zip(sums, places, strict=True):
         emit_store(builder, place, builder.load(total))
 
@@ -66,10 +79,12 @@ def _strided_block(vectors: int) -> Any:
         def emit(context: Any, builder: Any, _signature: Any, values: Any) -> None:
             *starts, row_step, depth_step, depth, add, ahead = cgutils.unpack_tuple(builder, values[3])
             first, *panels = map(partial(address, context, builder), (left, right, out), values, starts)
+            offsets = [_opaque(builder, builder.mul(depth.type(row), row_step)) for row in range(ROWS // 2 + 1)]
+            halves = first, _opaque(builder, builder.gep(first, [offsets.pop()]))
 
             def left_column(index: Any) -> list[Any]:
-                column = builder.gep(first, [builder.mul(index, depth_step)])
-                return [builder.gep(column, [builder.mul(depth.type(row), row_step)]) for row in range(ROWS)]
+                columns = [_opaque(builder, builder.gep(half, [builder.mul(index, depth_step)])) for half in halves]
+                return [builder.gep(column, [offset]) for column in columns for offset in offsets]
 
             _emit_block(builder, vectors, left_column, panels, (depth, add, ahead))
 
