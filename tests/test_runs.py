@@ -218,8 +218,12 @@ def test_a_run_of_an_earlier_release_resumes_by_the_shipped_recipe_s_name(tmp_pa
     header["card"]["recipe_name"] = "gaitcsf-lite"
     write_tensors(tmp_path / "renamed", tensors, json.dumps(header))
     (tmp_path / "renamed").replace(folder / "checkpoint.safetensors")
-    found = flat(train("gaitcsf-lite", FORMATS / "v1/data", folder, device="cpu", steps=7))
-    assert relative_error(found, flat(folder / "model-at-step-7.safetensors")) < 1e-5  # CPUs round differently
+    twin = shutil.copytree(FORMATS / "v2/run", tmp_path / "twin")
+    by_name, by_file = (
+        flat(train(recipe, FORMATS / "v1/data", run, device="cpu", steps=7))
+        for recipe, run in (("gaitcsf-lite", folder), (twin / "recipe.toml", twin))
+    )
+    assert torch.equal(by_name, by_file)
 
 
 def test_chosen_steps_are_kept_as_runs_of_their_own(dataset, model_file, tmp_path):
