@@ -80,7 +80,9 @@ def test_naming_people_across_psymo_s_cameras(psymo, recognizer, tmp_path):
         assert own["strangers_named"] <= 0.05 * own["strangers_unknown"], (case, own)
 
 
-@pytest.mark.parametrize("people", [["003"] * 3, ["001", "002", "003"], ["004 005 006", "007 008 009", "000 001 002"]])
+@pytest.mark.parametrize(
+    "people", [["000"] * 3, ["003"] * 3, ["001", "002", "003"], ["004 005 006", "007 008 009", "000 001 002"]]
+)
 def test_a_few_of_psymo_s_people_teach_nothing(people, psymo, recognizer, tmp_path):
     seen = dict(zip(("00", "45", "90"), people, strict=True))
     (gallery := Gallery.open(tmp_path / "a.db", recognizer)).enroll(psymo[2].person, psymo[2])

@@ -53,7 +53,7 @@ CLEAR_LINK = Link(cosine=0.4, deviations=2.12, lead=0.1)
 LIKELY_LINK = Link(cosine=0.4, deviations=1.8, lead=0.07)
 """Enough to add a camera to others that have a clear link."""
 CROWD_LINK = CLEAR_LINK._replace(deviations=2.5)
-"""More than one person's walks reach. It is needed where a camera's walks are near enough to be one person's."""
+"""Out of one person's reach, and so needed where a camera's walks are near enough to be one person's."""
 
 
 def find_alike(vectors: np.ndarray) -> np.ndarray:
